@@ -1,0 +1,1 @@
+"""The `livlr` command: parses, calls, prints."""

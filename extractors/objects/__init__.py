@@ -1,0 +1,1 @@
+"""Object detectors: each frame's best boxes, with names and features."""

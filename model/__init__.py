@@ -1,0 +1,1 @@
+"""LiVLR: tensors in, scores out. Imports torch alone."""

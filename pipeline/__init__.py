@@ -1,0 +1,1 @@
+"""The work of a run as plain functions, with no scheduler."""

@@ -1,0 +1,1 @@
+"""The feature stages: what each needs, what is missing, and computing it."""

@@ -1,0 +1,1 @@
+"""The content-keyed store of features, models and evaluations."""

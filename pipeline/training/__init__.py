@@ -1,0 +1,1 @@
+"""Batches from the store, training, and evaluation."""

@@ -1,0 +1,1 @@
+"""Sampling frames from video files and folders of images."""
