@@ -41,7 +41,8 @@ def main(treebank: Path, allennlp_outputs: Path | None = None) -> None:
         gold = [sentence.frames for sentence in sentences]
         given = span_f1(gold, labeller(texts, [[frame.predicate for frame in frames] for frames in gold]))
         print(
-            f"{name} ({compute}): F1 {given:.1f} with the verbs given, {span_f1(gold, labeller(texts)):.1f} with its own"
+            f"{name} ({compute}): "
+            f"F1 {given:.1f} with the verbs given, {span_f1(gold, labeller(texts)):.1f} with its own"
         )
     if allennlp_outputs:
         rows = [json.loads(line) for line in allennlp_outputs.read_text(encoding="utf-8").splitlines()]

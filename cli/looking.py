@@ -64,7 +64,8 @@ def check(
         counts = "".join(f", {count:,} {split}" for split, count in splits.items())
         with_text = sum(bool(question.sentences) for question in questions)
         say(
-            f"{len(questions):,} questions about {len({q.video for q in questions}):,} videos{counts}; {with_text:,} have text."
+            f"{len(questions):,} questions about {len({q.video for q in questions}):,} videos{counts}; "
+            f"{with_text:,} have text."
         )
         for problem in problems:
             say(problem, "yellow")

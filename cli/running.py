@@ -135,7 +135,8 @@ def demo(
     from livlr.pipeline.demo import SETTINGS, make_demo
 
     tell(
-        f"Making a synthetic dataset in {folder / 'data'}: coloured shapes that move. It shows that all works, not how well."
+        f"Making a synthetic dataset in {folder / 'data'}: coloured shapes that move. "
+        "It shows that all works, not how well."
     )
     video, answers = make_demo(folder / "data")
     run(folder / "data", "lite", None, [*SETTINGS, *(overrides or [])], folder / "store", folder / "run")

@@ -83,9 +83,8 @@ class Bars(Progress):
             self._logged = time.monotonic()
             task = next(task for task in self.display.tasks if task.id == self._tasks[name])
             left = "" if task.time_remaining is None else f", {task.time_remaining:,.0f} s left"
-            tell(
-                f"{name}: {task.completed:,.0f} of {task.total:,.0f}, {_Rate().render(task)}{left}  {task.fields['note']}".strip()
-            )
+            done = f"{task.completed:,.0f} of {task.total:,.0f}"
+            tell(f"{name}: {done}, {_Rate().render(task)}{left}  {task.fields['note']}".strip())
 
 
 @contextmanager
@@ -106,7 +105,7 @@ def showing_progress() -> Iterator[Progress]:
 
 
 def print_summary(summary: "Summary") -> None:
-    from livlr.pipeline.report.summary import comparisons, notes
+    from livlr.pipeline.report.summary import accuracy_in_words, comparisons, notes
 
     rows = ([name, own.computed, own.cached, own.failed, f"{own.seconds:.1f}"] for name, own in summary.stages.items())
     print_table(["stage", "computed", "cached", "failed", "seconds"], rows)
@@ -118,11 +117,8 @@ def print_summary(summary: "Summary") -> None:
     if split is None:
         return
     metrics = summary.metrics[split]
-    (low, high), name = metrics["interval"], "Test" if split == "test" else "No test questions. Validation"
-    say(
-        f"\n{name} accuracy: {metrics['accuracy']:.1%} on {metrics['questions']:,} questions (95% interval {low:.1%} to {high:.1%})",
-        "bold",
-    )
+    name = "Test" if split == "test" else "No test questions. Validation"
+    say(f"\n{name} accuracy: {accuracy_in_words(metrics)}", "bold")
     for label, value in list(comparisons(metrics).items())[1:]:
         say(f"  {label}: {value:.1%}")
     if metrics["by_type"]:

@@ -50,7 +50,7 @@ class Bert:
     def __call__(self, texts: Sequence[Text], *, syntax: bool = False) -> list[EncodedText]:
         """Encode texts of any length: one that is too long for BERT goes through it in consecutive windows."""
         encodings = self.tokenizer.encode_batch([text.string for text in texts], add_special_tokens=False)
-        pieces = [encoding.ids or [self.tokenizer.token_to_id("[UNK]")] for encoding in encodings]
+        pieces = [encoding.ids or [self.tokenizer.token_to_id("[UNK]") or 0] for encoding in encodings]
         starts = list(accumulate(map(len, pieces), initial=0))
         tokens, middle = self._run(pieces, starts, syntax)
         aligned = [_align(text, encoding) for text, encoding in zip(texts, encodings, strict=True)]

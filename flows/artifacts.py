@@ -18,7 +18,7 @@ from prefect.artifacts import (
 
 from livlr.pipeline.progress import Progress
 from livlr.pipeline.report.curves import draw_curves
-from livlr.pipeline.report.summary import Summary, comparisons, notes
+from livlr.pipeline.report.summary import Summary, accuracy_in_words, comparisons, notes
 from livlr.pipeline.training.card import Card
 
 log = logging.getLogger(__name__)
@@ -71,10 +71,9 @@ def publish(summary: Summary, card: Card | None = None) -> None:
     if summary.failures:
         pages["failures"] = _table(["Video", "Reason"], [[own["video"], own["reason"]] for own in summary.failures])
     for split, metrics in summary.metrics.items():
-        low, high = metrics["interval"]
         rows: list[list[object]] = [[label, f"{value:.1%}"] for label, value in comparisons(metrics).items()]
         rows += [[f"Type: {name}", f"{value:.1%}"] for name, value in metrics["by_type"].items()]
-        headline = f"**{metrics['accuracy']:.1%}** on {metrics['questions']:,} questions (95% interval {low:.1%} to {high:.1%})"
+        headline = f"**{accuracy_in_words(metrics)}**"
         pages[f"metrics-{split}"] = "\n\n".join([headline, *notes(metrics), _table(["", "Accuracy"], rows)])
     for key, markdown in pages.items():
         publish_markdown(key, markdown)

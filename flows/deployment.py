@@ -52,7 +52,9 @@ def videoqa(
 
 
 def _resolve(name: str, path: str | Path) -> Path:
-    """A worker runs each flow in a temporary folder, where a relative input is not found and a relative output is lost."""
+    """A worker runs each flow in a temporary folder, where a relative input is not found and a relative output is
+    lost.
+    """
     resolved = Path(os.environ.get("LIVLR_ROOT", "")) / Path(path).expanduser()
     if not resolved.is_absolute():
         raise LivlrError(f'{name} is "{path}", a relative path. Give an absolute one, or set LIVLR_ROOT on the worker.')

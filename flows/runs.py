@@ -26,14 +26,17 @@ FLOW_NAME = "videoqa"
 
 
 def as_flow(work: Callable[[], T], name: str = FLOW_NAME) -> T:
-    """Run `work` as a flow, here and now. Its inputs have been checked already, so a mistake never waits for a server."""
+    """Run `work` as a flow, here and now.
+
+    Its inputs have been checked already, so a mistake never waits for a server.
+    """
 
     def body() -> None:
         results.append(work())
 
     results: list[T] = []
     with prefect_api():
-        flow(body, name=name, persist_result=False)()
+        flow(name=name, persist_result=False)(body)()
     return results[0]
 
 

@@ -45,7 +45,8 @@ def prefect_api() -> Iterator[None]:
                 port = server()
         except ChildDied as error:
             raise LivlrError(
-                f"Prefect's embedded server did not start. If its database in {settings.home} is at fault, set PREFECT_HOME to a new folder."
+                "Prefect's embedded server did not start. "
+                f"If its database in {settings.home} is at fault, set PREFECT_HOME to a new folder."
             ) from error
         with temporary_settings({"api.url": f"http://127.0.0.1:{port}/api", "api.auth_string": password}):
             yield
@@ -60,7 +61,8 @@ def _require_answer(url: str) -> None:
             client.hello()
     except Exception as error:  # httpx's, and Prefect's own for a refusal
         raise LivlrError(
-            f"The Prefect server at {url} does not answer ({str(error).splitlines()[0]}). Start it, give PREFECT_API_AUTH_STRING "
+            f"The Prefect server at {url} does not answer ({str(error).splitlines()[0]}). "
+            "Start it, give PREFECT_API_AUTH_STRING "
             "if it has a password, or unset PREFECT_API_URL to run without it."
         ) from error
 

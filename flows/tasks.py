@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
-from prefect.futures import as_completed
+from prefect.futures import PrefectFuture, as_completed
 from prefect.states import Completed
 from prefect.task_runners import ThreadPoolTaskRunner
 
@@ -152,6 +152,6 @@ class Stages:
         runner: ThreadPoolTaskRunner[Any] = ThreadPoolTaskRunner(max_workers=workers.count)
         with runner, ExitStack() as if_stopped:
             if_stopped.enter_context(closing(workers))  # or leaving the block would wait for every shard
-            futures = [runner.submit(own, {"work": call}) for own, call in calls]
+            futures: list[PrefectFuture[Any]] = [runner.submit(own, {"work": call}) for own, call in calls]
             yield from (future.result() for future in as_completed(futures))
             if_stopped.pop_all()

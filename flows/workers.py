@@ -1,5 +1,6 @@
 """Who computes the shards: this process, or one Ray actor for each GPU."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Iterator
@@ -76,7 +77,10 @@ class _Actor:
 
 
 class RayWorkers(Workers):
-    """Calls may come from several threads: each borrows an actor. An actor that dies is restarted and does its shard again."""
+    """Calls may come from several threads: each borrows an actor.
+
+    An actor that dies is restarted and does its shard again.
+    """
 
     def __init__(self, features: Features) -> None:
         import ray
@@ -137,7 +141,7 @@ def _connected(address: str | None) -> Iterator[None]:
     with tempfile.TemporaryDirectory() as home:
         try:
             if address:
-                ray.init(address, logging_level="ERROR")
+                ray.init(address, logging_level=logging.ERROR)
             else:
                 # Even with usage statistics off, a head node asks cloud metadata services which cloud it is in,
                 # unless its home folder holds this file. It gets a home of its own, and the actors get the user's back.
@@ -146,7 +150,7 @@ def _connected(address: str | None) -> Iterator[None]:
                 ray.init(
                     "local",
                     include_dashboard=False,
-                    logging_level="ERROR",
+                    logging_level=logging.ERROR,
                     _node_ip_address="127.0.0.1",
                     object_store_memory=1 << 28,
                 )

@@ -20,7 +20,10 @@ class QuestionAttention(nn.Module):
         self.output = nn.Linear(shape.width, shape.width)
 
     def forward(self, queries: Tensor, tokens: Tensor, index: Tensor, mask: Tensor) -> Tensor:
-        """`queries` [B, n, d] have been through `self.query`, once a video. `index` [B, T] picks from `tokens` [P, d]."""
+        """`queries` [B, n, d] have been through `self.query`, once a video.
+
+        `index` [B, T] picks from `tokens` [P, d].
+        """
         parts = (queries, *take(self.key_value(tokens), index).chunk(2, -1))
         query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
         mixed = functional.scaled_dot_product_attention(query, key, value, mask[:, None, None])
@@ -44,7 +47,10 @@ class GraphFusion(nn.Module):
 
 
 class CoAttention(nn.Module):
-    """Visual and linguistic nodes attend to each other, and each side is pooled. A side that is alone attends to itself."""
+    """Visual and linguistic nodes attend to each other, and each side is pooled.
+
+    A side that is alone attends to itself.
+    """
 
     def __init__(self, shape: Architecture) -> None:
         super().__init__()

@@ -35,7 +35,10 @@ class Tensors:
 
 @dataclass(frozen=True)
 class Texts(Tensors):
-    """Texts with their tokens end to end, so that no projection is spent on padding. Sorted by length they run fastest."""
+    """Texts with their tokens end to end, so that no projection is spent on padding.
+
+    Sorted by length they run fastest.
+    """
 
     tokens: Tensor  # [P, 768]
     words: Tensor  # [P], equal for tokens of equal words; 0 matches nothing
@@ -102,7 +105,9 @@ class Grouping(Tensors):
         return cls(torch.tensor(groups), torch.tensor(ranks), max(seen.values()))
 
     def matmul(self, own: Tensor, shared: Tensor) -> Tensor:
-        """`own @ shared[group]` for [B, heads, rows, i] and [groups, heads, i, j], with no copy of `shared` per question."""
+        """`own @ shared[group]` for [B, heads, rows, i] and [groups, heads, i, j], with no copy of `shared` per
+        question.
+        """
         _, heads, rows, inner = own.shape
         stacked = own.new_zeros(len(shared), heads, self.largest, rows, inner)
         stacked[self.group, :, self.rank] = own

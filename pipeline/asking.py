@@ -76,7 +76,8 @@ class Answerer:
         config, clip = self._run.config, _clip(video, start, end)
         if (text and not config.uses_video_text) or (context and not config.uses_context):
             raise LivlrError(
-                f"This model was trained without {'text' if text and not config.uses_video_text else 'context'} and would ignore it. Leave it out."
+                f"This model was trained without {'text' if text and not config.uses_video_text else 'context'} and "
+                "would ignore it. Leave it out."
             )
         asked = [
             Question(str(i), str(video), clip, tidy(own), choices=tuple(map(tidy, choices)), context=tidy(context))
@@ -86,7 +87,8 @@ class Answerer:
             check_question(question)
             if not self._predictor.can_answer(question):
                 raise LivlrError(
-                    f"This model knows none of those choices. Its answers begin: {', '.join(self._run.card.answers[:10])}."
+                    "This model knows none of those choices. Its answers begin: "
+                    f"{', '.join(self._run.card.answers[:10])}."
                     if choices
                     else "This model was trained on multiple-choice questions. Give it two choices or more (--choice)."
                 )
@@ -106,7 +108,10 @@ class Answerer:
                 self._features.store.refresh()
 
     def features(self, video: Path | str, start: Time = None, end: Time = None) -> dict[str, dict[str, NDArray[Any]]]:
-        """A video's arrays, by stage and name, as docs/store.md lists them. They are extracted if the store lacks them."""
+        """A video's arrays, by stage and name, as docs/store.md lists them.
+
+        They are extracted if the store lacks them.
+        """
         clip = _clip(video, start, end)
         self._identify(clip)
         self._extract_clip(clip)

@@ -34,7 +34,8 @@ class FinishedRun:
         for key in (override.partition("=")[0].strip() for override in overrides):
             if not key.startswith(_MAY_CHANGE) and key.rpartition(".")[2] not in PATH_SETTINGS:
                 raise LivlrError(
-                    f"{key} cannot change once a model is trained. These can: device, the paths of weights, frames.timeout, frames.folder_fps and extract.*."
+                    f"{key} cannot change once a model is trained. These can: "
+                    "device, the paths of weights, frames.timeout, frames.folder_fps and extract.*."
                 )
         # Where it ran is not part of the model.
         config = with_overrides(

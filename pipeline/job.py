@@ -95,7 +95,10 @@ def require_videos(corpus: Corpus, config: Config) -> None:
     if failed > config.frames.max_failed * len(clips) or (trainable and not corpus.usable("train")):
         examples = "".join(f"\n  {failure['video']}: {failure['reason']}" for failure in corpus.failed_videos()[:5])
         raise LivlrError(
-            f"{failed:,} of {len(clips):,} videos cannot be read, which is too many to train on the rest. What was computed is kept."
-            f"{examples}\nThe first was looked for at {next(iter(corpus.failures)).path}. `livlr check` lists them all. Mend them, "
-            f"raise frames.max_failed (it is {config.frames.max_failed:g}), or use the text alone with --set model.streams=sentence,role."
+            f"{failed:,} of {len(clips):,} videos cannot be read, which is too many to train on the rest. "
+            "What was computed is kept."
+            f"{examples}\nThe first was looked for at {next(iter(corpus.failures)).path}. "
+            "`livlr check` lists them all. Mend them, "
+            f"raise frames.max_failed (it is {config.frames.max_failed:g}), or use the text alone with --set "
+            "model.streams=sentence,role."
         )

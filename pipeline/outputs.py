@@ -1,4 +1,7 @@
-"""OUT, the folder that a run leaves. An earlier run in it is moved aside, and a file that is not ours is never touched."""
+"""OUT, the folder that a run leaves.
+
+An earlier run in it is moved aside, and a file that is not ours is never touched.
+"""
 
 import json
 import shutil
@@ -10,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from livlr.extractors.errors import LivlrError
+from livlr.pipeline import ablation
 from livlr.pipeline.config.loading import to_toml
 from livlr.pipeline.job import Job
 from livlr.pipeline.report.curves import write_tensorboard
@@ -26,7 +30,7 @@ CONFIG, SUMMARY, PREDICTIONS, REPORT, CAPTIONS = (
     "video-text.json",
 )
 TENSORBOARD, EVALUATIONS = "tensorboard", "evaluations"
-OURS = (CARD, WEIGHTS, CAPTIONS, CONFIG, SUMMARY, PREDICTIONS, REPORT, TENSORBOARD, EVALUATIONS)
+OURS = (CARD, WEIGHTS, CAPTIONS, CONFIG, SUMMARY, PREDICTIONS, REPORT, TENSORBOARD, EVALUATIONS, *ablation.FILES)
 MARKER = ".livlr-run"
 """Says that those names are a run's, and which run's."""
 
@@ -36,7 +40,8 @@ def check_out(out: Path) -> None:
         raise LivlrError(f"{out} is a file. Give --out a folder.")
     if not (out / MARKER).exists() and (taken := [name for name in OURS if (out / name).exists()]):
         raise LivlrError(
-            f"{out} holds a {taken[0]} that no livlr run wrote, and a run would replace it. Move it, or use another --out."
+            f"{out} holds a {taken[0]} that no livlr run wrote, and a run would replace it. "
+            "Move it, or use another --out."
         )
 
 

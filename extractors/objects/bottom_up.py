@@ -46,13 +46,18 @@ def read_names(path: Path) -> list[str]:
 
 
 def preprocess(images: Tensor, short_side: int, long_side: int) -> Tensor:
-    """RGB uint8 [frames, 3, height, width] to what an engine takes. The original resized floats, without antialiasing."""
+    """RGB uint8 [frames, 3, height, width] to what an engine takes.
+
+    The original resized floats, without antialiasing.
+    """
     size = [max(side, SMALLEST_SIDE) for side in fitted_size(images.shape[2], images.shape[3], short_side, long_side)]
     return functional.interpolate(images.flip(1).float(), size, mode="bilinear", align_corners=False)
 
 
 def select(boxes: Tensor, scores: Tensor, count: int, overlap: float) -> Tensor:
-    """The best `count` boxes under class-agnostic NMS, which is loosened until that many survive or it can go no further."""
+    """The best `count` boxes under class-agnostic NMS, which is loosened until that many survive or it can go no
+    further.
+    """
     while len(kept := nms(boxes, scores, overlap)) < count and overlap < LAST_NMS:
         overlap = min(round(overlap + 0.1, 6), LAST_NMS)
     return kept[:count]

@@ -104,7 +104,7 @@ class NativeTagger:
         state.pop("bert_model.embeddings.position_ids", None)
         load_strictly(nn.ModuleDict({"bert_model": self.bert, "tag_projection_layer": self.head}), state, archive)
         self.bert.pooler = None
-        self.bert.to(device=compute.device, dtype=compute.dtype)  # type: ignore[call-arg]
+        self.bert.to(device=compute.device, dtype=compute.dtype)
         self.head.to(compute.device)
 
     def _pieces(self, word: str) -> list[int]:

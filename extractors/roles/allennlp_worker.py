@@ -52,7 +52,7 @@ def tag(reader: Any, model: Any, requests: list[tuple[list[str], int]]) -> list[
     from allennlp.data import Token
 
     order = sorted(range(len(requests)), key=lambda index: len(requests[index][0]))
-    tagged = {}
+    tagged: dict[int, list[str]] = {}
     for start in range(0, len(order), BATCH_SIZE):
         batch = order[start : start + BATCH_SIZE]
         instances = [
@@ -67,7 +67,7 @@ def tag(reader: Any, model: Any, requests: list[tuple[list[str], int]]) -> list[
 
 def answer(method: str, argument: Any) -> Any:
     try:
-        return {"count_pieces": count_pieces, "tag": tag}[method](*load(*map(Path, sys.argv[1:])), argument)
+        return (tag if method == "tag" else count_pieces)(*load(*map(Path, sys.argv[1:])), argument)
     except Exception as error:  # the other side cannot unpickle AllenNLP's own exceptions
         raise RuntimeError(f"{type(error).__name__}: {error}") from None
 

@@ -56,7 +56,10 @@ class Objects(Section):
     proposals: Count = 300
     """Regions that the bottom-up detector scores in each frame. Fewer is faster, and may miss objects."""
     nms: Share = 0.3
-    """The first overlap at which the bottom-up detector drops a box. It rises by 0.1, up to 0.7, until enough are left."""
+    """The first overlap at which the bottom-up detector drops a box.
+
+    It rises by 0.1, up to 0.7, until enough are left.
+    """
     weights: LocalPath | None = None
     """A local checkpoint: a file for the bottom-up detector, a folder for DETR."""
     class_names: LocalPath | None = None
@@ -101,7 +104,10 @@ class Roles(Section):
 
 class Text(Section):
     source: Literal["auto", "video", "context", "both", "none"] = "auto"
-    """The video's captions or subtitles, the question's own context, or both. `auto` is both, but leaves out KnowIT's gold knowledge."""
+    """The video's captions or subtitles, the question's own context, or both.
+
+    `auto` is both, but leaves out KnowIT's gold knowledge.
+    """
     sentences: Annotated[int, Field(ge=1, le=512)] = 48
     """The most sentences that one question is given."""
     choose: Literal["spread", "longest"] = "spread"
@@ -112,7 +118,10 @@ class Splits(Section):
     train: Annotated[tuple[Split, ...], BeforeValidator(_as_list), Field(min_length=1)] = ("train",)
     """The dataset's splits to train on."""
     val: Split | Literal["auto", "holdout"] = "auto"
-    """The split that chooses the epoch. `holdout` takes videos out of training; `auto` does so unless val is there and free."""
+    """The split that chooses the epoch.
+
+    `holdout` takes videos out of training; `auto` does so unless val is there and free.
+    """
     test: Split = "test"
     """The split that is reported."""
     val_share: Share = 0.15
@@ -137,7 +146,10 @@ class Train(Section):
     batch_size: Count | Auto = "auto"
     """Questions a step, over all processes. `auto` is 16 to 256, by the dataset's size."""
     questions_per_video: Count | Auto = "auto"
-    """Questions about one video that share its encoding in a batch. More is faster; `auto` keeps 32 videos in a batch."""
+    """Questions about one video that share its encoding in a batch.
+
+    More is faster; `auto` keeps 32 videos in a batch.
+    """
     learning_rate: Positive = 2e-3
     """AdamW's highest rate."""
     schedule: Literal["cosine", "steps"] = "cosine"
@@ -149,7 +161,10 @@ class Train(Section):
     answers: Count = 4000
     """How many of the commonest training answers an open-ended model can give."""
     drop_streams: Annotated[float, Field(ge=0, le=0.5)] | Auto = "auto"
-    """The chance that a question is trained without its text, and the same without its video. `auto` is 0.15 for `plus` and 0 for `paper`."""
+    """The chance that a question is trained without its text, and the same without its video.
+
+    `auto` is 0.15 for `plus` and 0 for `paper`.
+    """
     processes: Count = 1
     """Data-parallel processes, one for each GPU."""
 

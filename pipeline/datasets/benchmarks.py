@@ -88,7 +88,7 @@ def _open_ended(
 
 def _msrvtt(download: Download) -> Dataset:
     captions: dict[str, list[Cue]] = defaultdict(list)
-    sources = {}
+    sources: dict[str, str | None] = {}
     names = ("train_val_videodatainfo.json", "test_videodatainfo.json")
     merged = download.get("MSRVTT_data.json")
     for path in [merged] if merged else filter(None, map(download.get, names)):
@@ -103,7 +103,8 @@ def _msrvtt(download: Download) -> Dataset:
         name, in_test = f"video{number}", int(number) >= 7010
         if captions and not merged and not download.get(names[in_test]):
             raise LivlrError(
-                f"{download.root} has captions for some videos, but {names[in_test]} is missing. Add it, or remove {names[not in_test]}."
+                f"{download.root} has captions for some videos, but {names[in_test]} is missing. "
+                f"Add it, or remove {names[not in_test]}."
             )
         expected = download.root / ("TestVideo" if in_test else "TrainValVideo") / f"{name}.mp4"
         return name, Clip(download.videos.get(name, expected)), sources.get(name)
@@ -121,7 +122,8 @@ def _msvd(download: Download) -> Dataset:
             }
     elif not any(re.fullmatch(r"vid\d+", name) for name in download.videos):
         raise LivlrError(
-            f"{download.root} is MSVD-QA, but youtube_mapping.txt is missing. It is a download of its own, and says which clip each question is about."
+            f"{download.root} is MSVD-QA, but youtube_mapping.txt is missing. "
+            "It is a download of its own, and says which clip each question is about."
         )
     captions = {}
     if path := download.get("captions_msvd.json"):

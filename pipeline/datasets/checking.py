@@ -58,7 +58,8 @@ def leaks(corpus: Corpus) -> list[str]:
         if question.split and question.answer is not None:
             places[corpus.origin(question)].setdefault(question.split, question.video)
     return [
-        f"The same video is in more than one split: {' and '.join(f'{video} in {split}' for split, video in own.items())}."
+        "The same video is in more than one split: "
+        f"{' and '.join(f'{video} in {split}' for split, video in own.items())}."
         for own in places.values()
         if len(own) > 1
     ]

@@ -57,7 +57,8 @@ def read_dataset(data: Path) -> Dataset:
     dataset = read_own(table.absolute()) if table else read_benchmark(data.absolute())
     if dataset is None:
         raise LivlrError(
-            f"{data} holds no questions.csv (or .tsv, .xlsx, .json, .jsonl), nor a benchmark's questions: train_qa.json "
+            f"{data} holds no questions.csv (or .tsv, .xlsx, .json, .jsonl), nor a benchmark's questions: "
+            "train_qa.json "
             "for MSRVTT-QA and MSVD-QA, knowit_data_train.csv for KnowIT VQA, or train.csv for NExT-QA."
         )
     if not dataset.questions and not dataset.problems:

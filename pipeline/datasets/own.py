@@ -145,5 +145,6 @@ def _read_captions(table: Path, videos: Videos, dataset: Dataset) -> None:
     dataset.captions = {q.video: cues[q.clip.path] for q in dataset.questions if q.clip.path in cues}
     if cues and dataset.questions and not dataset.captions and not any(path.exists() for path in cues):
         dataset.problems.append(
-            f'{table}: none of its videos exists. Name them as the questions do, such as "{dataset.questions[0].video}".'
+            f"{table}: none of its videos exists. "
+            f'Name them as the questions do, such as "{dataset.questions[0].video}".'
         )

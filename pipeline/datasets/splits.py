@@ -61,6 +61,7 @@ def require_splits(dataset: Dataset, settings: Splits) -> None:
                 )
                 held = ", ".join(sorted(filter(None, present))) or "none"
                 raise LivlrError(
-                    f"{dataset.benchmark or 'The dataset'}: {lack}, and splits.{part} names it. The splits that are there "
+                    f"{dataset.benchmark or 'The dataset'}: {lack}, and splits.{part} names it. "
+                    "The splits that are there "
                     f"({held}) can take other parts, as in --set splits.train=val --set splits.test=test."
                 )

@@ -63,15 +63,16 @@ def _missing_columns(path: Path, required: Sequence[str], found: Iterable[str]) 
 def _under_header(path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]], problems: list[str]) -> Rows:
     while not header[-1]:
         header.pop()
-    twice = {name for name in header if name and header.count(name) > 1}
+    has_twins = len(set(header)) < len(header)
     for number, cells in rows:
         named = [(name, text) for name, cell in zip(header, cells, strict=False) if name and (text := tidy(cell))]
         row = dict(named)
         if any(cell.strip() for cell in cells[len(header) :]):
             problems.append(
-                f"{path}, row {number}: it has more cells than the header. Put quotes around text that holds the separator."
+                f"{path}, row {number}: it has more cells than the header. "
+                "Put quotes around text that holds the separator."
             )
-        elif clash := twice and next((name for name, text in named if row[name] != text), None):
+        elif has_twins and (clash := next((name for name, text in named if row[name] != text), None)):
             problems.append(f'{path}, row {number}: the two columns named "{clash}" differ. Remove one.')
         elif any(_column(text) != name for name, text in named):  # neither empty, nor the header again
             yield number, row

@@ -78,7 +78,7 @@ def weigh_parts(
     shape = predictor.model.shape
     streams = [stream for stream in shape.streams if stream in VISUAL or question.sentences]
     stretches, sentences = stretches * shape.sees, len(question.sentences) * shape.reads
-    # The question is asked once for each part, all in one batch: row 0 sees everything, and every other row lacks a part.
+    # One batch of the same question: row 0 sees everything, and every other row lacks one part.
     row = torch.arange(1 + len(streams) + stretches + sentences, device=predictor.compute.device)[:, None] - 1
     stretch_of_frame = torch.arange(frames, device=row.device) * stretches // frames
     nodes = dict.fromkeys(VISUAL, row != len(streams) + stretch_of_frame)

@@ -35,6 +35,11 @@ class Summary(BaseModel):
             counts.seconds = round(counts.seconds + outcome.seconds[name], 2)
 
 
+def accuracy_in_words(metrics: dict[str, Any]) -> str:
+    low, high = metrics["interval"]
+    return f"{metrics['accuracy']:.1%} on {metrics['questions']:,} questions (95% interval {low:.1%} to {high:.1%})"
+
+
 def comparisons(metrics: dict[str, Any]) -> dict[str, float]:
     """A split's accuracy, and what it should be read against."""
     rows = {
@@ -51,7 +56,8 @@ def notes(metrics: dict[str, Any]) -> list[str]:
     total, known = metrics["questions"], metrics["in_vocabulary_questions"]
     said = [f"Scored {metrics['caveat']}."] if metrics["caveat"] else []
     said.append(
-        f"In-vocabulary accuracy is {metrics['in_vocabulary_accuracy']:.1%}, on the {known:,} of {total:,} questions whose answer the model can give."
+        f"In-vocabulary accuracy is {metrics['in_vocabulary_accuracy']:.1%}, on the {known:,} of {total:,} "
+        "questions whose answer the model can give."
     )
     if failed := metrics["questions_on_failed_videos"]:
         said.append(f"Questions whose video could not be read count as wrong: {failed:,} of them.")

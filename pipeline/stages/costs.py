@@ -70,4 +70,7 @@ def slow_start_notice(config: Config, clips: int) -> str | None:
         for size, unit in ((86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
         if seconds >= 2 * size or size == 1
     )
-    return f"There is no GPU in use: extracting {clips:,} videos will take roughly {amount:.0f} {unit}. --preset lite is made for a CPU."
+    return (
+        f"There is no GPU in use: extracting {clips:,} videos will take roughly {amount:.0f} {unit}. "
+        "--preset lite is made for a CPU."
+    )

@@ -1,5 +1,6 @@
 """The files of weights that a run needs, and the stages' keys, which their digests go into."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 from importlib.util import find_spec
@@ -35,7 +36,7 @@ def needed_checkpoints(config: Config, stages: list[str]) -> dict[str, Checkpoin
 
 
 def local_copy(config: Config, setting: str) -> Path | None:
-    return reduce(getattr, setting.split("."), config)  # type: ignore[return-value, arg-type]
+    return reduce(getattr, setting.split("."), config)  # type: ignore[return-value]
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,10 @@ class Weights:
 
 
 def find_weights(config: Config, stages: list[str] | None = None) -> Weights:
-    """Fetch and check all that the stages need, before anything is computed. One error names everything that is missing."""
+    """Fetch and check all that the stages need, before anything is computed.
+
+    One error names everything that is missing.
+    """
     stages = config.stages if stages is None else stages
     weights, missing = Weights({}, {}), []
     for setting, checkpoint in needed_checkpoints(config, stages).items():
@@ -57,7 +61,8 @@ def find_weights(config: Config, stages: list[str] | None = None) -> Weights:
             digests = weights.digests[setting] = _digests(checkpoint.files(path))
             if local is None and not digests[0].startswith(checkpoint.sha256):
                 raise LivlrError(
-                    f"{checkpoint.files(path)[0].resolve()} is not the published file. Delete it, and it is fetched again."
+                    f"{checkpoint.files(path)[0].resolve()} is not the published file. "
+                    "Delete it, and it is fetched again."
                 )
         except LivlrError as error:
             missing.append(str(error))
@@ -70,7 +75,8 @@ def find_weights(config: Config, stages: list[str] | None = None) -> Weights:
         )
     if "objects" in stages and config.objects.engine == "detectron2" and not find_spec("detectron2"):
         raise LivlrError(
-            'objects.engine = "detectron2" needs Detectron2 0.6 in this environment; conda-forge has it. The "native" engine needs nothing.'
+            'objects.engine = "detectron2" needs Detectron2 0.6 in this environment; conda-forge has it. '
+            'The "native" engine needs nothing.'
         )
     if "roles" in stages and config.roles.engine == "allennlp":
         engine_python(config.roles.python)
@@ -100,7 +106,7 @@ def stage_settings(config: Config, weights: Weights) -> dict[str, dict[str, obje
     }
 
     described: dict[str, dict[str, object]] = {}
-    own_settings = {
+    own_settings: dict[str, Mapping[str, object]] = {
         "appearance": frames | {"appearance.model": config.appearance.model},
         "objects": frames | objects,
         "tokens": {},

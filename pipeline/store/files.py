@@ -14,12 +14,12 @@ TEMPORARY_SUFFIX = ".partial"
 
 @contextmanager
 def publishing(path: Path) -> Iterator[Path]:
-    """A temporary name to write a file or a flat folder under. On success it is synced to disk and becomes `path`."""
+    """A temporary name to write a file or a folder under. On success it is synced to disk and becomes `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}{TEMPORARY_SUFFIX}")
     try:
         yield temporary
-        for written in [*(temporary.iterdir() if temporary.is_dir() else []), temporary]:
+        for written in [*(temporary.rglob("*") if temporary.is_dir() else []), temporary]:
             _sync(written)
         temporary.replace(path)
         _sync(path.parent)

@@ -44,6 +44,9 @@ class Shelf:
     def __contains__(self, key: str) -> bool:
         return key in self._index
 
+    def __len__(self) -> int:
+        return len(self._index)
+
     def shard_of(self, key: str) -> Shard:
         return self._index[key][0]
 

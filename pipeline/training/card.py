@@ -55,7 +55,8 @@ class Card(BaseModel):
             content = read_json(path)
             if content["format_version"] > FORMAT_VERSION:
                 raise LivlrError(
-                    f"{path} has format version {content['format_version']}, which is newer than this livlr. Upgrade livlr."
+                    f"{path} has format version {content['format_version']}, which is newer than this livlr. "
+                    "Upgrade livlr."
                 )
             return cls.model_validate(content)
         except (ValidationError, ValueError, KeyError, TypeError) as error:

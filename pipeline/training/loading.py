@@ -14,7 +14,10 @@ from livlr.pipeline.training.batches import Collator
 def load_batches(
     collate: Collator, batches: Sequence[Sequence[Question]], compute: Compute
 ) -> Iterator[tuple[Videos, Questions]]:
-    """While a GPU works on one batch, a thread reads the next into pinned memory. A CPU has no core to spare for that."""
+    """While a GPU works on one batch, a thread reads the next into pinned memory.
+
+    A CPU has no core to spare for that.
+    """
     if not compute.on_gpu:
         yield from map(collate, batches)
         return

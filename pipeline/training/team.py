@@ -1,7 +1,8 @@
 """The processes that train one model together. Each takes a share of every batch, and they sum their gradients.
 
-Accelerate places them on their devices and carries their messages. Gradients are summed once a step, and not from hooks during the
-backward pass, so that a process may split its share on running out of memory, or have none, without stalling the rest.
+Accelerate places them on their devices and carries their messages. Gradients are summed once a step, and not from
+hooks during the backward pass, so that a process may split its share on running out of memory, or have none, without
+stalling the rest.
 """
 
 import os

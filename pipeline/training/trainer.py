@@ -1,4 +1,6 @@
-"""The training loop. Each epoch is seeded on its own and ends in a checkpoint, so a resumed run equals an unbroken one."""
+"""The training loop. Each epoch is seeded on its own and ends in a checkpoint, so a resumed run equals an unbroken
+one.
+"""
 
 import logging
 import math
@@ -153,7 +155,8 @@ class Trainer:
             except torch.OutOfMemoryError as error:
                 if self.parts >= len(questions):
                     raise LivlrError(
-                        "The GPU has too little free memory to train on even one question. Free some, or lower frames.count."
+                        "The GPU has too little free memory to train on even one question. "
+                        "Free some, or lower frames.count."
                     ) from error
             self.parts *= 2
             log.warning("Out of GPU memory: going on with each batch in %d pieces.", self.parts)
