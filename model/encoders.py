@@ -10,7 +10,7 @@ from torch.nn import functional
 from livlr.model.architecture import ROLES, Architecture, Sizes, Stream
 from livlr.model.graphs import EDGE_TYPES, NO_EDGE, all_pairs, encoder_graph, spatial_edges
 from livlr.model.inputs import Objects, Sentences
-from livlr.model.layers import BiLstm, Projection, Standardiser, masked_mean, normalise, take
+from livlr.model.layers import BiLstm, Dropout, Projection, Standardiser, masked_mean, normalise, take
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class ObjectEncoder(nn.Module):
         self.feature = Projection(sizes.objects, width, shape.dropout)
         self.box = Projection(6, width, shape.dropout)
         self.phrase = Projection(sizes.tokens, width, 0.0)
-        self.phrase_dropout = nn.Dropout(shape.dropout)
+        self.phrase_dropout = Dropout(shape.dropout)
         self.spatial_node = nn.Linear(2 * width, width)
         self.semantic_node = nn.Linear(2 * width, width)
         # Eq. 6 adds this scalar to every element of a message, where the LayerNorm would take it out again.

@@ -1,5 +1,7 @@
 """Question attention, and the four ways to integrate the streams into one vector (Table IV)."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -26,7 +28,11 @@ class QuestionAttention(nn.Module):
         """
         parts = (queries, *take(self.key_value(tokens), index).chunk(2, -1))
         query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
-        mixed = functional.scaled_dot_product_attention(query, key, value, mask[:, None, None])
+        if query.is_cuda:
+            mixed = functional.scaled_dot_product_attention(query, key, value, mask[:, None, None])
+        else:  # for so few keys the CPU's fused kernel is several times slower than this
+            scores = (key / math.sqrt(key.shape[-1]) @ query.mT).masked_fill_(~mask[:, None, :, None], -torch.inf)
+            mixed = scores.softmax(-2).mT @ value
         return self.output(mixed.transpose(1, 2).flatten(2))
 
 

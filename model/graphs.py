@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from livlr.model.architecture import Architecture
-from livlr.model.layers import masked_softmax
+from livlr.model.layers import Dropout, masked_softmax
 
 CONTAINS, INSIDE, OVERLAPS, FIRST_DIRECTION = range(4)
 EDGE_TYPES = FIRST_DIRECTION + 8
@@ -24,7 +24,7 @@ class GraphLayer(nn.Module):
         self.neighbours = shape.neighbours if learned else None
         self.undirected = undirected
         self.query, self.key, self.message = (nn.Linear(shape.width, shape.width, bias=False) for _ in range(3))
-        self.dropout = nn.Dropout(shape.dropout)
+        self.dropout = Dropout(shape.dropout)
         self.norm = nn.LayerNorm(shape.width)
 
     def forward(self, nodes: Tensor, edges: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -52,7 +52,7 @@ class NodeLayers(nn.Module):
         super().__init__()
         width = shape.width
         self.layers = nn.Sequential(
-            nn.Linear(width, width), nn.ReLU(), nn.Dropout(shape.dropout), nn.Linear(width, width), nn.LayerNorm(width)
+            nn.Linear(width, width), nn.ReLU(), Dropout(shape.dropout), nn.Linear(width, width), nn.LayerNorm(width)
         )
 
     def forward(self, nodes: Tensor, edges: Tensor, bias: Tensor | None = None) -> Tensor:

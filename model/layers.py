@@ -56,9 +56,20 @@ class Standardiser(nn.Module):
         return features.sub_(self.mean.to(features)).mul_(self.scale.to(features)) if self.enabled else features
 
 
+class Dropout(nn.Dropout):
+    """torch draws a whole random number for each element, which on the CPU costs more than the layer before it."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.is_cuda or not self.training or not self.p:
+            return super().forward(input)
+        bits = torch.empty(input.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+        kept = bits[: input.numel()].view(input.shape) >= int(self.p * 2**16) - 2**15
+        return input * kept.to(input.dtype).div_(1 - self.p)
+
+
 class Projection(nn.Sequential):
     def __init__(self, inputs: int, width: int, dropout: float) -> None:
-        super().__init__(nn.Linear(inputs, width), nn.LayerNorm(width), nn.ReLU(), nn.Dropout(dropout))
+        super().__init__(nn.Linear(inputs, width), nn.LayerNorm(width), nn.ReLU(), Dropout(dropout))
 
 
 class BiLstm(nn.Module):

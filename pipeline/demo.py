@@ -85,6 +85,6 @@ def write_video(path: Path, frames: Iterable[NDArray[np.uint8]], rate: int = 12)
         stream = container.add_stream("libx264", rate, options={"preset": "veryfast", "threads": "1"})
         for index, image in enumerate(frames):
             if index == 0:
-                stream.height, stream.width = image.shape[:2]
+                stream.cctx.height, stream.cctx.width = image.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
         container.mux(stream.encode())

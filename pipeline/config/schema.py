@@ -50,9 +50,9 @@ class Objects(Section):
     count: Annotated[int, Field(ge=1, le=100)] = 10
     """Objects kept in each frame."""
     short_side: Annotated[int, Field(ge=32, le=2048)] = 600
-    """Frames are resized to this short side,"""
+    """The short side that the detector resizes frames to."""
     long_side: Annotated[int, Field(ge=32, le=4096)] = 1000
-    """or less, if the long side would pass this."""
+    """Frames are made smaller if their long side would pass this."""
     proposals: Count = 300
     """Regions that the bottom-up detector scores in each frame. Fewer is faster, and may miss objects."""
     nms: Share = 0.3

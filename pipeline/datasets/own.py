@@ -128,7 +128,8 @@ def _seconds(text: str) -> float:
     if not match or re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise LivlrError(f'"{text}" is not a time. Write seconds, such as 90.5, or mm:ss, such as 1:30.')
     larger = reversed(match[1].split(":")[:-1])
-    return float(match[2].replace(",", ".")) + sum(int(part) * 60**power for power, part in enumerate(larger, 1))
+    whole = sum(int(part) * 60**power for power, part in enumerate(larger, 1))
+    return round(whole + float(match[2].replace(",", ".")), 6)
 
 
 def _read_captions(table: Path, videos: Videos, dataset: Dataset) -> None:
