@@ -37,10 +37,14 @@ class Architecture:
     """Tell each visual node when its frame was shown."""
     standardise: bool = False
     """Standardise each visual feature by its mean and spread over the training videos."""
+    summary: bool = False
+    """Give the head each visual feature's mean, spread and slow changes over the clip."""
     reading: bool = False
     """Let the question and each choice attend directly to frames, objects, tokens and roles."""
     matching: bool = False
     """With `reading`: steer attention by shared words, and favour answers that the attended words spell."""
+    comparing: bool = False
+    """Also score each choice by how its tokens compare with the text, the question and the other choices."""
 
     def __post_init__(self) -> None:
         if not self.streams or len(set(self.streams)) < len(self.streams):
@@ -73,8 +77,10 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "residual": True,
         "frame_position": True,
         "standardise": True,
+        "summary": True,
         "reading": True,
         "matching": True,
+        "comparing": True,
     },
 }
 

@@ -1,6 +1,5 @@
 """The visual and linguistic encoders: everything that is computed before the question is known."""
 
-import math
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +10,7 @@ from livlr.model.architecture import ROLES, Architecture, Sizes, Stream
 from livlr.model.graphs import EDGE_TYPES, NO_EDGE, all_pairs, encoder_graph, spatial_edges
 from livlr.model.inputs import Objects, Sentences
 from livlr.model.layers import BiLstm, Dropout, Projection, Standardiser, masked_mean, normalise, take
+from livlr.model.summary import time_waves
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Nodes:
     nodes: Tensor  # [groups, n, d]
     mask: Tensor  # [groups, n]
     details: Details | None
+    frames: Tensor | None = None  # [V, F, 2048], what `plus` sums up over the clip
 
 
 class FramePosition(nn.Module):
@@ -50,10 +51,7 @@ class FramePosition(nn.Module):
 
     def forward(self, nodes: Tensor) -> Tensor:
         """For [V, F, nodes a frame, d]."""
-        frames, device = nodes.shape[1], nodes.device
-        time = (torch.arange(frames, device=device) + 0.5) / frames
-        waves = torch.cos(math.pi * time[:, None] * torch.arange(1, self.WAVES + 1, device=device))
-        scale, shift = self.film(waves)[:, None].chunk(2, -1)
+        scale, shift = self.film(time_waves(nodes.shape[1], self.WAVES, nodes.device))[:, None].chunk(2, -1)
         return torch.addcmul(shift, nodes, 1 + scale)
 
 
@@ -65,9 +63,10 @@ class ImageEncoder(nn.Module):
         self.position = FramePosition(shape.width) if shape.frame_position else nn.Identity()
 
     def forward(self, appearance: Tensor) -> Nodes:
-        frames = self.position(self.project(self.standardise(appearance))[:, :, None])
+        features = self.standardise(appearance)
+        frames = self.position(self.project(features)[:, :, None])
         mask = torch.ones(frames.shape[:3], dtype=torch.bool, device=frames.device)
-        return Nodes(frames.squeeze(2), mask.squeeze(2), Details.of(frames, mask))
+        return Nodes(frames.squeeze(2), mask.squeeze(2), Details.of(frames, mask), features)
 
 
 class ObjectEncoder(nn.Module):
@@ -76,7 +75,7 @@ class ObjectEncoder(nn.Module):
     def __init__(self, shape: Architecture, sizes: Sizes) -> None:
         super().__init__()
         width = shape.width
-        self.reading = shape.reading
+        self.reading, self.summary = shape.reading, shape.summary
         self.standardise = Standardiser(sizes.objects, shape.standardise)
         self.feature = Projection(sizes.objects, width, shape.dropout)
         self.box = Projection(6, width, shape.dropout)
@@ -93,7 +92,8 @@ class ObjectEncoder(nn.Module):
 
     def forward(self, objects: Objects) -> Nodes:
         boxes, pairs = objects.boxes, all_pairs(objects.mask)
-        feature = self.feature(self.standardise(objects.features))
+        features = self.standardise(objects.features)
+        feature = self.feature(features)
         box = self.box(torch.cat([boxes, boxes[..., 2:] - boxes[..., :2]], -1))
         phrase = self.phrase_dropout(take(self.phrase(normalise(objects.phrases)), objects.phrase))
 
@@ -103,7 +103,8 @@ class ObjectEncoder(nn.Module):
         semantic = self.semantic(self.semantic_node(torch.cat([feature, phrase], -1)), pairs)
         nodes = self.position(spatial + semantic)
         details = Details.of(nodes, objects.mask) if self.reading else None
-        return Nodes(masked_mean(nodes, objects.mask), objects.mask.any(-1), details)
+        frames = masked_mean(features, objects.mask * objects.scores) if self.summary else None
+        return Nodes(masked_mean(nodes, objects.mask), objects.mask.any(-1), details, frames)
 
 
 class LinguisticEncoder(nn.Module):

@@ -30,7 +30,7 @@ class Tensors:
         return self.map(lambda tensor: tensor.to(device, non_blocking=True))
 
     def pin_memory(self) -> Self:
-        return self.map(Tensor.pin_memory)
+        return self.map(lambda tensor: tensor.pin_memory() if tensor.is_cpu else tensor)
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Texts(Tensors):
 class Objects(Tensors):
     features: Tensor  # [V, F, K, 2048]
     boxes: Tensor  # [V, F, K, 4], x1 y1 x2 y2 as fractions of the frame
+    scores: Tensor  # [V, F, K], the detector's
     frame_size: Tensor  # [V, 2], width and height
     phrase: Tensor  # [V, F, K], into `phrases`
     phrases: Tensor  # [distinct phrases, 768]
@@ -105,9 +106,7 @@ class Grouping(Tensors):
         return cls(torch.tensor(groups), torch.tensor(ranks), max(seen.values()))
 
     def matmul(self, own: Tensor, shared: Tensor) -> Tensor:
-        """`own @ shared[group]` for [B, heads, rows, i] and [groups, heads, i, j], with no copy of `shared` per
-        question.
-        """
+        """`own @ shared[group]` for [B, heads, rows, i] and [groups, heads, i, j], without copying `shared`."""
         _, heads, rows, inner = own.shape
         stacked = own.new_zeros(len(shared), heads, self.largest, rows, inner)
         stacked[self.group, :, self.rank] = own

@@ -15,8 +15,8 @@ def take(rows: Tensor, index: Tensor) -> Tensor:
 
 
 def masked_mean(nodes: Tensor, mask: Tensor) -> Tensor:
-    """The mean of the real nodes of [..., n, d]; zero where there are none."""
-    weights = mask / mask.sum(-1, keepdim=True).clamp(min=1)
+    """The mean of the real nodes of [..., n, d]; zero where there are none. The mask may hold weights."""
+    weights = mask / mask.sum(-1, keepdim=True).clamp(min=1e-6)
     return (weights.to(nodes.dtype)[..., None, :] @ nodes).squeeze(-2)
 
 
@@ -28,7 +28,8 @@ def masked_softmax(logits: Tensor, mask: Tensor) -> Tensor:
 def normalise(raw: Tensor) -> Tensor:
     """Layer-normalise stored float16 features. It has no parameters, so no gradient is computed for them."""
     device = raw.device.type
-    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.get_default_dtype()
+    is_mixed = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    dtype = torch.get_autocast_dtype(device) if is_mixed else torch.get_default_dtype()
     return functional.layer_norm(raw.to(dtype), raw.shape[-1:])
 
 

@@ -47,9 +47,7 @@ class WordMatching(nn.Module):
             self.votes.bias[-2 * shape.heads :] = 1.0
 
     def forward(self, probes: Probes, words: Tensor, owner: Tensor, sentences: int) -> tuple[Tensor, Tensor]:
-        """From the text's words and their sentences [B, L]: a bias on attention [B, H, Q, L], and a summary [B, Q,
-        d].
-        """
+        """From the text's words and their sentences [B, L]: attention's bias [B, H, Q, L], and a summary [B, Q, d]."""
         votes = self.votes(probes.tokens).unflatten(-1, (-1, self.heads))  # [B, Q, T, votes, H]
         real = probes.words != 0
         same = ((probes.words[..., None] == words[:, None, None]) & real[..., None]).to(votes)  # [B, Q, T, L]
@@ -87,9 +85,7 @@ class Reader(nn.Module):
         return Memory(details, keys.mT, values)
 
     def forward(self, probes: Probes, memory: Memory, grouping: Grouping, visible: Tensor) -> tuple[Tensor, Tensor]:
-        """What each probe read [B, Q, d] and its attention [B, H, Q, L], among the details of `visible` nodes [B,
-        n].
-        """
+        """What each probe read [B, Q, d] and its attention [B, H, Q, L], within the `visible` nodes [B, n]."""
         details, group = memory.details, grouping.group
         owner = details.owner[group]
         mask = details.mask[group] & visible.gather(1, owner)

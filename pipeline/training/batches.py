@@ -16,6 +16,7 @@ from livlr.pipeline.datasets.records import Question
 from livlr.pipeline.stages.features import Features
 from livlr.pipeline.stages.items import phrases_of
 from livlr.pipeline.store.keys import text_key
+from livlr.pipeline.training.resident import Resident
 from livlr.pipeline.training.role_graphs import role_graph
 from livlr.pipeline.video.clips import Clip
 
@@ -27,6 +28,7 @@ class Collator:
     def __init__(self, features: Features, shape: Architecture, clip_keys: dict[Clip, str]) -> None:
         self.features, self.shape, self.clip_keys = features, shape, clip_keys
         self.tokens = features.shelf("tokens")
+        self.resident: dict[str, Resident] = {}
         self._graphs: dict[str, tuple[NDArray[np.int16], NDArray[np.int16]]] = {}
         self._phrases: dict[str, NDArray[np.float16]] = {}
 
@@ -36,20 +38,18 @@ class Collator:
         clips, clip = _distinct(self.clip_keys[q.clip] if self.shape.sees else "" for q in questions)
         sets, sentence_set = _distinct(q.sentences if self.shape.reads else () for q in questions)
         videos = Videos(
-            appearance=torch.from_numpy(self.features.shelf("appearance").stack(clips, "features"))
-            if "image" in streams
-            else None,
+            appearance=self._visual("appearance", clips) if "image" in streams else None,
             objects=self._objects(clips) if "object" in streams else None,
             sentences=self._sentences(sets, questions[0].question) if self.shape.reads else None,
         )
-        texts, rows = self._texts(text for q in questions for text in (q.question, *q.choices))
+        texts, rows = self.texts(text for q in questions for text in (q.question, *q.choices))
         choices, choice_mask = (
             _padded([[rows[text] for text in q.choices] for q in questions]) if questions[0].choices else (None, None)
         )
         text = torch.tensor([rows[q.question] for q in questions])
         return videos, Questions(texts, text, Grouping.of(clip), Grouping.of(sentence_set), choices, choice_mask)
 
-    def _texts(self, strings: Iterable[str]) -> tuple[Texts, dict[str, int]]:
+    def texts(self, strings: Iterable[str]) -> tuple[Texts, dict[str, int]]:
         """The distinct texts, longest first, and the row of each."""
         keys = {text: text_key(text) for text in dict.fromkeys(strings)}
         order = sorted(keys, key=lambda text: -self.tokens.length(keys[text], "words"))
@@ -58,6 +58,11 @@ class Collator:
         index, mask = _pad(np.arange(len(tokens)), np.array(lengths))
         texts = Texts(torch.from_numpy(tokens), torch.from_numpy(words), index, mask, tuple(lengths))
         return texts, {text: row for row, text in enumerate(order)}
+
+    def _visual(self, stage: str, clips: list[str]) -> Tensor:
+        if resident := self.resident.get(stage):
+            return resident.stack(clips)
+        return torch.from_numpy(self.features.shelf(stage).stack(clips, "features"))
 
     def _objects(self, clips: list[str]) -> Objects:
         shelf = self.features.shelf("objects")
@@ -70,13 +75,9 @@ class Collator:
         phrases = np.stack(
             [self._phrase(text) for text in rows] or [np.zeros(self.tokens.width("features"), np.float16)]
         )
-        arrays = {name: shelf.stack(clips, name) for name in ("features", "boxes", "frame_size", "mask")}
-        return Objects(
-            **{
-                name: torch.from_numpy(array)
-                for name, array in (arrays | {"phrase": phrase, "phrases": phrases}).items()
-            }
-        )
+        small = {name: torch.from_numpy(shelf.stack(clips, name)) for name in ("boxes", "scores", "frame_size", "mask")}
+        features = self._visual("objects", clips)
+        return Objects(features, phrase=torch.from_numpy(phrase), phrases=torch.from_numpy(phrases), **small)
 
     def _phrase(self, text: str) -> NDArray[np.float16]:
         if text not in self._phrases:
@@ -87,7 +88,7 @@ class Collator:
 
     def _sentences(self, sets: list[tuple[str, ...]], filler: str) -> Sentences:
         """A batch with no text at all still needs one row, which no set refers to; `filler` gives it."""
-        texts, rows = self._texts(chain(*sets) if any(sets) else [filler])
+        texts, rows = self.texts(chain(*sets) if any(sets) else [filler])
         members, mask = _padded([[rows[text] for text in own] for own in sets])
         starts = texts.index[:, 0].numpy()
         lengths = np.array(texts.lengths)[members] * mask.numpy()

@@ -1,6 +1,4 @@
-"""The training loop. Each epoch is seeded on its own and ends in a checkpoint, so a resumed run equals an unbroken
-one.
-"""
+"""The training loop. Each epoch has its own seed and ends in a checkpoint, so a resumed run equals an unbroken one."""
 
 import logging
 import math
@@ -22,18 +20,22 @@ from livlr.pipeline.datasets.records import Question
 from livlr.pipeline.job import Job
 from livlr.pipeline.progress import Progress
 from livlr.pipeline.stages.items import word_id
+from livlr.pipeline.stages.planning import VISUAL_STAGES
 from livlr.pipeline.store.files import write_text
 from livlr.pipeline.training.batches import Collator
 from livlr.pipeline.training.card import CARD, WEIGHTS, Card, Epoch, answer_statistics
 from livlr.pipeline.training.checkpoint import Checkpoint
 from livlr.pipeline.training.loading import load_batches
 from livlr.pipeline.training.prediction import Predictor
+from livlr.pipeline.training.resident import keep_what_fits
 from livlr.pipeline.training.sampling import share, training_batches
 from livlr.pipeline.training.schedule import Schedule
 from livlr.pipeline.training.team import Team
 
 log = logging.getLogger(__name__)
-STATISTICS_FRAMES = 1024
+STATISTICS_FRAMES, STATISTICS_QUESTIONS = 1024, 2048
+RESIDENT_SHARE = 0.6
+"""Of a GPU's free memory, what features may take."""
 CHECK_EVERY = 50
 """Steps between looks at the loss, each of which waits for the device."""
 
@@ -52,14 +54,10 @@ class Trainer:
 
         torch.manual_seed(config.train.seed)
         self.model = LiVLR(config.model, self.card.sizes)
-        clips = list({question.clip: question._replace(choices=()) for question in self.training}.values())
-        sample = random.Random(0).sample(clips, min(len(clips), max(1, STATISTICS_FRAMES // config.frames.count)))
-        last_words = [[0, *filter(None, map(word_id, Text.of(answer).words))][-1] for answer in self.card.answers]
-        self.model.prepare(self.collate(sample)[0], torch.tensor(last_words))
+        self._prepare_model()
         self.parameters = list(self.model.to(self.compute.device).parameters())
-        for (
-            parameter
-        ) in self.parameters:  # so that every process has every gradient, whatever its share of a batch held
+        # Every process has every gradient, whatever its share of a batch held.
+        for parameter in self.parameters:
             parameter.grad = torch.zeros_like(parameter)
         self.card.parameters = sum(parameter.numel() for parameter in self.parameters)
 
@@ -72,11 +70,32 @@ class Trainer:
         self.optimizer = torch.optim.AdamW(groups, fused=True)
         self.scaler = torch.GradScaler(self.compute.device.type, enabled=self.compute.dtype == torch.float16)
 
+    def _prepare_model(self) -> None:
+        def some(questions: list[Question], count: int) -> list[Question]:
+            return random.Random(0).sample(questions, min(len(questions), max(1, count)))
+
+        clips = list({question.clip: question._replace(choices=()) for question in self.training}.values())
+        videos, _ = self.collate(some(clips, STATISTICS_FRAMES // self.job.config.frames.count))
+        asked = some(self.training, STATISTICS_QUESTIONS)
+        texts, _ = self.collate.texts(text for question in asked for text in (question.question, *question.choices))
+        last_words = [[0, *filter(None, map(word_id, Text.of(answer).words))][-1] for answer in self.card.answers]
+        self.model.prepare(videos, texts, torch.tensor(last_words))
+
+    def keep_features(self, room: float | None = None) -> None:
+        """Hold the visual features on the device, as far as `room` bytes allow. A CPU has the page cache for that."""
+        if room is None:
+            room = RESIDENT_SHARE * torch.cuda.mem_get_info(self.compute.device)[0] if self.compute.on_gpu else 0
+        job = self.job
+        shelves = {stage: job.features.shelf(stage) for stage in VISUAL_STAGES if stage in job.config.stages}
+        keys = sorted({job.corpus.keys.get(question.clip, "") for question in self.training + self.validation})
+        self.collate.resident = keep_what_fits(shelves, keys, self.compute.device, room)
+
     def fit(
         self, checkpoint: Checkpoint, progress: Progress, on_epoch: Callable[[list[Epoch]], None]
     ) -> dict[str, Tensor]:
         """Train to the end, and return the weights of the best epoch on validation (without any, of the last)."""
         history, best = checkpoint.restore(self.model, self.optimizer, self.scaler)
+        self.keep_features()
         progress.start("train", (self.schedule.epochs - len(history)) * len(self.training), "questions")
         for number in range(len(history), self.schedule.epochs):
             started = time.monotonic()
@@ -121,9 +140,8 @@ class Trainer:
             for group in self.optimizer.param_groups:
                 group["lr"] = settings.learning_rate * schedule.rate(number, step, len(batches))
             total += self.step(own, next(loaded) if own else None, len(batch))
-            if (step % CHECK_EVERY == 0 or step == len(batches) - 1) and not math.isfinite(
-                summed := team.total(total).item()
-            ):
+            is_look = step % CHECK_EVERY == 0 or step == len(batches) - 1
+            if is_look and not math.isfinite(summed := team.total(total).item()):
                 raise LivlrError(
                     f"The loss became {summed} by step {step + 1} of epoch {number + 1}, on {self.compute}. "
                     f"Lower train.learning_rate (it is {settings.learning_rate:g}), or use --set precision=float32."
@@ -193,11 +211,9 @@ class Trainer:
             target = torch.tensor([-1 if place is None else place for place in targets], device=scores.device)
             losses = question_losses(scores, target.clamp(min=0), choices=bool(own[batch[0]].choices))
             known = (target >= 0) & losses.isfinite()
-            right, scored, loss = (
-                right + int((scores.argmax(1) == target).sum()),
-                scored + int(known.sum()),
-                loss + float(losses[known].sum()),
-            )
+            right += int((scores.argmax(1) == target).sum())
+            scored += int(known.sum())
+            loss += float(losses[known].sum())
         totals = [sum(column) for column in zip(*self.team.gather([(right, len(own), loss, scored)]), strict=True)]
         return totals[0] / totals[1], totals[2] / max(1, totals[3])
 

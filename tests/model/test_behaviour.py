@@ -27,7 +27,7 @@ def test_padding_and_companions_change_no_output(variant, fusion, choices):
     model, own = small_model(variant, fusion=fusion), example(choices=choices)
     alone = model(*collate([own]))[0]
     hidden = ~own.video["mask"]
-    for name in ("features", "phrases", "boxes"):
+    for name in ("features", "phrases", "boxes", "scores"):
         own.video[name][hidden] = torch.rand_like(own.video[name][hidden])
     same_video = replace(own, question=text(12))
     own_text = replace(own, sentences=[text(11)])
@@ -88,6 +88,19 @@ def test_a_hidden_stream_has_no_say(variant):
     assert_close(blind[0], blind[1])
 
 
+@torch.no_grad()
+def test_a_hidden_frame_has_no_say():
+    model, own, shown = small_model(), example(), torch.arange(FRAMES)[None] != 2
+    other = replace(
+        own,
+        video={name: value.index_copy(0, torch.tensor([2]), video()[name][:1]) for name, value in own.video.items()},
+    )
+    batch = collate([own, other])
+    assert_close(*model(*batch, dict.fromkeys(VISUAL, shown)))
+    assert not torch.allclose(*model(*batch))
+    assert_close(model(*batch, dict.fromkeys(VISUAL, torch.ones_like(shown))), model(*batch))
+
+
 def moving(count, question):
     """One object that crosses the frame to the right; every second example is the one before it, played backwards."""
     examples = []
@@ -113,6 +126,38 @@ def test_only_plus_tells_left_to_right_from_right_to_left(variant, learns):
     inputs, target = moving(100, question)
     accuracy = (model(*inputs).argmax(1) == target).float().mean()
     assert accuracy >= 0.95 if learns else accuracy <= 0.55
+
+
+def quoting(count):
+    """Questions whose right choice is the only one with a word of the text. All else about them is noise."""
+    examples, target = [], torch.randint(0, 3, (count,))
+    for right in target.tolist():
+        words = 10 + torch.randperm(1000)[:3, None]
+        choices = [(torch.randn(1, WIDTH), word) for word in words]
+        examples.append(replace(example(), sentences=[(torch.randn(1, WIDTH), words[right])], choices=choices))
+    return collate(examples), target
+
+
+def test_comparing_learns_from_few_questions_to_prefer_the_choice_that_the_text_holds():
+    model = small_model(streams=("sentence",), reading=False).train()
+    optimizer, (inputs, target) = torch.optim.Adam(model.parameters(), 3e-3), quoting(24)
+    for _ in range(20):
+        optimizer.zero_grad()
+        question_losses(model(*inputs), target, choices=True).mean().backward()
+        optimizer.step()
+    inputs, target = quoting(100)
+    assert (model.eval()(*inputs).argmax(1) == target).float().mean() >= 0.95
+
+
+@VARIANTS
+@pytest.mark.parametrize("choices", [0, 3])
+def test_a_step_never_waits_for_the_device(variant, choices):
+    """Tensors on the meta device have no values, so any operation that brings one to the host raises."""
+    meta = torch.device("meta")
+    model, inputs = small_model(variant).to(meta).train(), collate([example(choices=choices) for _ in range(4)])
+    scores = model(*(part.to(meta) for part in inputs))
+    question_losses(scores, torch.zeros(4, dtype=torch.long, device=meta), choices=bool(choices)).sum().backward()
+    assert model.token[0].weight.grad.is_meta
 
 
 def test_paper_has_about_the_published_size_and_plus_at_most_half_of_it():

@@ -15,6 +15,7 @@ from livlr.model.architecture import Architecture
 from livlr.model.graphs import CONTAINS, FIRST_DIRECTION, INSIDE, NO_EDGE, OVERLAPS, GraphLayer, spatial_edges
 from livlr.model.layers import Dropout
 from livlr.model.livlr import question_losses
+from livlr.model.summary import moments
 
 pytestmark = pytest.mark.usefixtures("exact")
 
@@ -201,3 +202,13 @@ def test_dropout_drops_its_share_everywhere_and_keeps_the_mean():
     dropped = Dropout(0.2)(torch.ones(20_001, 8))
     assert dropped.unique().tolist() == [0, 1.25]
     assert_close(dropped.mean(0), torch.ones(8), atol=0.02, rtol=0)
+
+
+def test_a_clips_moments():
+    frames, mask = torch.randn(1, 6, 3), torch.tensor([[True, True, False, True, True, True]])
+    real = frames[mask]
+    waves = [
+        sum(math.cos(math.pi * k * (t + 0.5) / 6) * (frames[0, t] - real.mean(0)) for t in range(6) if mask[0, t]) / 6
+        for k in (1, 2, 3)
+    ]
+    assert_close(moments(frames, mask)[0], torch.stack([real.mean(0), real.std(0, correction=0), *waves]))

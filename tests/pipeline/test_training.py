@@ -112,6 +112,19 @@ def test_a_questions_own_text_reaches_no_other(trainer):
     assert not torch.allclose(together[1], together[2])
 
 
+def test_features_that_fit_stay_on_the_device_and_give_the_same_batches(trainer, monkeypatch):
+    own = trainer()
+    batch = own.validation[::-1] + own.training[:5]
+    expected, _ = own.collate(batch)
+    own.keep_features(18 * expected.appearance[0].nbytes)
+    assert list(own.collate.resident) == ["appearance"]
+    own.keep_features(1e9)
+    monkeypatch.delattr(own.job.features.shelf("appearance"), "_index")
+    videos, _ = own.collate(batch)
+    assert list(own.collate.resident) == ["appearance", "objects"]
+    assert_close((videos.appearance, videos.objects.features), (expected.appearance, expected.objects.features))
+
+
 class Stop(Exception):
     pass
 

@@ -15,7 +15,11 @@ SIZES = Sizes(answers=5, choices=True, appearance=WIDTH, objects=WIDTH, tokens=W
 def small_model(variant="plus", **changes):
     torch.manual_seed(0)
     model = LiVLR(Architecture.of(variant, **{"width": 16, "heads": 4, "dropout": 0.0} | changes), SIZES)
-    model.prepare(collate([example() for _ in range(4)])[0], torch.arange(1, 6))
+    videos, questions = collate([example() for _ in range(4)])
+    model.prepare(videos, questions.texts, torch.arange(1, 6))
+    for part in filter(None, (model.comparison, model.summaries)):  # they start with no say, which would hide mistakes
+        for parameter in part.parameters():
+            torch.nn.init.normal_(parameter, std=0.02)
     return model.eval()
 
 
@@ -31,6 +35,7 @@ def video(objects=None):
     return {
         "appearance": torch.randn(FRAMES, WIDTH),
         "boxes": corners,
+        "scores": torch.rand(FRAMES, OBJECTS),
         "mask": torch.arange(OBJECTS) < counts,
         **features,
     }
@@ -100,7 +105,13 @@ def collate(examples, extra=0):
     phrase = torch.arange(stacked["mask"].numel()).view_as(stacked["mask"])
     size = torch.tensor([[320, 240]] * len(clips))
     objects = Objects(
-        stacked["features"], stacked["boxes"], size, phrase, stacked["phrases"].flatten(0, 2), stacked["mask"]
+        stacked["features"],
+        stacked["boxes"],
+        stacked["scores"],
+        size,
+        phrase,
+        stacked["phrases"].flatten(0, 2),
+        stacked["mask"],
     )
     texts, _ = _texts(
         [own.question for own in examples] + [choice for own in examples for choice in own.choices], extra
