@@ -15,6 +15,7 @@ Overrides = Annotated[
 Store = Annotated[Path, Option(envvar="LIVLR_STORE", help="Where features and models are cached.")]
 RunStore = Annotated[Path | None, Option(help="Where features are cached. By default, where the run had them.")]
 Out = Annotated[Path, Option(help="Where the results go.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what is cached, what would be computed and why, and stop.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Start = Annotated[str | None, Option(help="Use the video from here: seconds or mm:ss.")]
 End = Annotated[str | None, Option(help="Use the video up to here.")]

@@ -1,5 +1,6 @@
 """The commands that run flows."""
 
+import shlex
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -19,9 +20,7 @@ def run(
     overrides: options.Overrides = None,
     store: options.Store = DEFAULT_STORE,
     out: options.Out = DEFAULT_OUT,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Say what is cached, what would be computed and why, and stop.")
-    ] = False,
+    dry_run: options.DryRun = False,
 ) -> None:
     """Extract features, train and evaluate. Whatever the store already holds is not computed again."""
     if dry_run:
@@ -44,9 +43,7 @@ def extract(
     overrides: options.Overrides = None,
     store: options.Store = DEFAULT_STORE,
     out: Annotated[Path | None, Option(help="A folder for summary.json and config.toml.")] = None,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Say what is cached, what would be computed and why, and stop.")
-    ] = False,
+    dry_run: options.DryRun = False,
 ) -> None:
     """Extract features, and do not train."""
     if dry_run:
@@ -151,8 +148,24 @@ def serve(
     root: Annotated[
         Path, Option(envvar="LIVLR_ROOT", help="What relative paths in a run's parameters start from.")
     ] = Path(),
+    device: Annotated[
+        str, Option(envvar="LIVLR_DEVICE", help="cpu, cuda or cuda:N, unless a run sets its own.")
+    ] = "auto",
+    port: Annotated[int, Option(min=1, max=65535, help="For the server that it starts if Prefect has none.")] = 4200,
+    check: Annotated[bool, Option("--check", help="Only make sure that the device is there.")] = False,
 ) -> None:
-    """Register the deployment videoqa/livlr with the Prefect server, and run what is asked of it."""
-    from livlr.flows.deployment import serve_deployment
+    """Register the deployment videoqa/livlr and run what is asked of it, on a server of its own if Prefect has none."""
+    from livlr.extractors.compute import Compute
+    from livlr.pipeline.config.loading import load_config
 
-    serve_deployment(root)
+    tell(f"Runs will use {Compute.choose(load_config(overrides=[f'device={device}']).device)}.")
+    if check:
+        return
+    from livlr.flows.deployment import serve_deployment
+    from livlr.flows.server import prefect_api
+
+    with prefect_api(port) as variables:
+        if variables:
+            tell(f"Prefect's UI is at http://127.0.0.1:{port}. To start runs from another shell:")
+            say("export " + " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items()))
+        serve_deployment(root, device)

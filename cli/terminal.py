@@ -99,7 +99,12 @@ def showing_progress() -> Iterator[Progress]:
         note,
     )
     with bars.Progress(
-        *columns, console=messages, disable=not messages.is_terminal, redirect_stdout=False, refresh_per_second=4
+        *columns,
+        console=messages,
+        disable=not messages.is_terminal,
+        redirect_stdout=False,
+        refresh_per_second=4,
+        speed_estimate_period=600,
     ) as display:
         yield Bars(display)
 

@@ -11,10 +11,11 @@ from prefect.types.entrypoint import EntrypointType
 
 from livlr.extractors.errors import LivlrError
 from livlr.flows.runs import FLOW_NAME, extract_features, train_and_evaluate
+from livlr.flows.watch import watch_for_silence
 from livlr.pipeline.config import DEFAULT_OUT, DEFAULT_STORE
 from livlr.pipeline.config.loading import load_config
 from livlr.pipeline.job import Job
-from livlr.pipeline.outputs import holding
+from livlr.pipeline.outputs import check_out, holding
 from livlr.pipeline.progress import Progress
 
 DEPLOYMENT_NAME = "livlr"
@@ -24,7 +25,7 @@ DEPLOYMENT_NAME = "livlr"
 def videoqa(
     data: str,
     preset: str = "default",
-    store: str = str(DEFAULT_STORE),
+    store: str | None = None,
     out: str = str(DEFAULT_OUT),
     config: str | None = None,
     overrides: list[str] | None = None,
@@ -35,7 +36,7 @@ def videoqa(
     Args:
         data: A table of questions, a folder that holds one, or a benchmark's folder.
         preset: default, lite, paper-msrvtt or paper-knowit.
-        store: Where features and models are cached.
+        store: Where features and models are cached. By default, the worker's LIVLR_STORE or livlr-store.
         out: Where the model, its predictions and its report go.
         config: A TOML file of settings.
         overrides: Settings as key=value, such as train.epochs=10.
@@ -45,9 +46,14 @@ def videoqa(
     if not logger.handlers:
         logger.addHandler(APILogHandler())
         logger.setLevel(logging.DEBUG)
-    settings = load_config(preset, _resolve("config", config) if config else None, overrides or (), _resolve)
-    job = Job.open(_resolve("data", data), settings, _resolve("store", store), trains=train)
-    with holding(_resolve("out", out)) as held:
+    watch_for_silence()
+    device = [f"device={name}"] if (name := os.environ.get("LIVLR_DEVICE", "auto")) != "auto" else []
+    settings = load_config(preset, _resolve("config", config) if config else None, device + (overrides or []), _resolve)
+    paths = {"data": data, "store": store or os.environ.get("LIVLR_STORE", DEFAULT_STORE), "out": out}
+    source, cache, folder = map(_resolve, paths, paths.values())
+    check_out(folder)
+    job = Job.open(source, settings, cache, trains=train, splits=train)
+    with holding(folder) as held:
         return (train_and_evaluate if train else extract_features)(job, held, Progress()).model_dump()
 
 
@@ -61,8 +67,8 @@ def _resolve(name: str, path: str | Path) -> Path:
     return resolved
 
 
-def serve_deployment(root: Path) -> None:
+def serve_deployment(root: Path, device: str) -> None:
     """Register the deployment, and run what is asked of it, one run at a time, until stopped."""
-    os.environ["LIVLR_ROOT"] = str(root.absolute())
+    os.environ.update(LIVLR_ROOT=str(root.absolute()), LIVLR_DEVICE=device)
     os.environ.setdefault("PREFECT_RUNNER_POLL_FREQUENCY", "2")
     videoqa.serve(DEPLOYMENT_NAME, limit=1, entrypoint_type=EntrypointType.MODULE_PATH)

@@ -1,4 +1,4 @@
-"""Prefect's embedded server, for runs that have no other.
+"""Prefect's embedded server, for runs and deployments that have no other.
 
 Prefect would start it by itself, but with no password, open to any web page, and to live on if the run is killed.
 """
@@ -18,38 +18,48 @@ from livlr.extractors.child import Child, ChildDied, serve
 from livlr.extractors.errors import LivlrError
 
 SERVER_SETTINGS = {
-    "PREFECT_UI_ENABLED": "false",
+    "PREFECT_SERVER_UI_API_URL": "/api",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
     "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": "http://127.0.0.1",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_READ_BATCH_SIZE": "100",
     "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_LEVEL": "CRITICAL",
 }
 
 
 @contextmanager
-def prefect_api() -> Iterator[None]:
-    """Within the block Prefect has an API: the one that PREFECT_API_URL or the profile names, or else our own."""
+def prefect_api(port: int = 0) -> Iterator[dict[str, str]]:
+    """Within the block Prefect has an API: the one that PREFECT_API_URL or the profile names, or else our own.
+
+    Given a `port`, our own also has the UI and the scheduler. Yields the variables that lead another process to it.
+    """
     from prefect.settings import get_current_settings, temporary_settings
 
     settings = get_current_settings()
     if settings.api.url:
         _require_answer(settings.api.url)
-        yield
+        yield {}
         return
-    password = f"livlr:{secrets.token_urlsafe()}"
-    with closing(
-        Child([sys.executable, "-P", "-m", __name__], SERVER_SETTINGS | {"PREFECT_SERVER_API_AUTH_STRING": password})
-    ) as server:
+    given = settings.api.auth_string
+    password = given.get_secret_value() if given else f"livlr:{secrets.token_urlsafe()}"
+    own = {
+        "PREFECT_SERVER_API_AUTH_STRING": password,
+        "PREFECT_SERVER_UI_ENABLED": str(bool(port)),
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(settings.home / "ui"),
+    }
+    with closing(Child([sys.executable, "-P", "-m", __name__], SERVER_SETTINGS | own)) as server:
         try:
             with FileLock(settings.home / "livlr-start.lock"):  # two runs must not both create its database
-                port = server()
+                url = f"http://127.0.0.1:{server(port)}/api"
         except ChildDied as error:
             raise LivlrError(
                 "Prefect's embedded server did not start. "
                 f"If its database in {settings.home} is at fault, set PREFECT_HOME to a new folder."
             ) from error
-        with temporary_settings({"api.url": f"http://127.0.0.1:{port}/api", "api.auth_string": password}):
-            yield
+        with temporary_settings({"api.url": url, "api.auth_string": password}):
+            yield {"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": password}
             _send_what_is_queued()
 
 
@@ -76,12 +86,18 @@ def _send_what_is_queued() -> None:
     APILogWorker.drain_all(timeout=10)
 
 
-def _start() -> int:
+def _start(port: int) -> int:
     import uvicorn
     from prefect.server.api.server import create_app
 
-    listener = socket.create_server(("127.0.0.1", 0))
-    server = uvicorn.Server(uvicorn.Config(create_app(ephemeral=True), log_level="error"))
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise LivlrError(
+            f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). "
+            "Choose another with --port or, if a Prefect server has it, name that with PREFECT_API_URL."
+        ) from error
+    server = uvicorn.Server(uvicorn.Config(create_app(ephemeral=not port), log_level="error"))
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     while not server.started:

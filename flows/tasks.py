@@ -123,9 +123,8 @@ class Stages:
     def _carry_out(self, plan: Plan[Any], unit: str) -> dict[str, str]:
         """Returns why each clip failed that did, by its key."""
         for stage in FEATURE_STAGES:
-            if (stage in VISUAL_STAGES) == (
-                unit == "videos"
-            ):  # after a mend, what this run computed is on the shelf too
+            if (stage in VISUAL_STAGES) == (unit == "videos"):
+                # After a mend, what this run computed is on the shelf too.
                 counts = self.summary.stage(stage)
                 counts.cached = max(0, plan.held(stage) - counts.computed)
         for (stage, shard), count in plan.cached.items():

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -53,8 +54,9 @@ def start_workers(features: Features) -> Workers:
             "Several extraction workers need Ray: install livlr with its `ray` extra, or set extract.workers=1."
         )
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if not settings.ray_address:  # Ray reads this as it is imported, and then keeps to the loopback address
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    if not settings.ray_address:  # Ray reads these as it is imported: it keeps to the loopback, and asks for a token
+        os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_MODE="token")
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex())
     return RayWorkers(features)
 
 

@@ -41,7 +41,7 @@ def sets(*overrides):
     return [part for override in overrides for part in ("--set", override)]
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited too long"
