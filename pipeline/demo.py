@@ -17,8 +17,8 @@ from PIL import Image, ImageDraw
 from livlr.extractors.errors import LivlrError
 from livlr.pipeline.store.files import publishing
 
-SETTINGS = ("objects.short_side=240",)
-"""The clips' own size: enlarging them would only cost time."""
+SETTINGS = ("frames.count=4", "objects.short_side=240", "train.epochs=24")
+"""These clips are easy: more frames, larger ones or longer training would only cost time."""
 WIDTH, HEIGHT, FRAMES = 320, 240, 24
 COLOURS = {"red": (220, 40, 40), "green": (40, 180, 70), "blue": (50, 90, 230), "yellow": (240, 215, 40)}
 SHAPES = {"circle": 64, "square": 4, "triangle": 3}

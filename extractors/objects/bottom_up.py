@@ -55,9 +55,7 @@ def preprocess(images: Tensor, short_side: int, long_side: int) -> Tensor:
 
 
 def select(boxes: Tensor, scores: Tensor, count: int, overlap: float) -> Tensor:
-    """The best `count` boxes under class-agnostic NMS, which is loosened until that many survive or it can go no
-    further.
-    """
+    """The best `count` boxes under class-agnostic NMS, which is loosened, up to a limit, until that many survive."""
     while len(kept := nms(boxes, scores, overlap)) < count and overlap < LAST_NMS:
         overlap = min(round(overlap + 0.1, 6), LAST_NMS)
     return kept[:count]

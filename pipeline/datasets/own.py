@@ -124,7 +124,7 @@ def time_range(start: str | None, end: str | None) -> tuple[float | None, float 
 
 def _seconds(text: str) -> float:
     """12.5, 12,5, 12.5s, 1:30 and 0:01:30. A bare 1,500 could be either of two numbers."""
-    match = re.fullmatch(r"((?:\d+:){0,2})(\d+(?:[.,]\d*)?|\.\d+) ?s?", text)
+    match = re.fullmatch(r"((?:\d+:){0,2})((?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][+-]?\d\d?)?) ?s?", text)
     if not match or re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise LivlrError(f'"{text}" is not a time. Write seconds, such as 90.5, or mm:ss, such as 1:30.')
     larger = reversed(match[1].split(":")[:-1])

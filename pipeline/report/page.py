@@ -38,4 +38,4 @@ def render_report(job: Job, summary: Summary, card: Card, evaluation: Path) -> s
 
 def _share(weight: float, among: list[float]) -> float:
     """A weight's bar, in percent of the largest beside it. Weights that are all next to nothing stay small."""
-    return round(100 * max(0.0, weight) / max(0.05, *among), 1)
+    return round(100 * max(0.0, weight) / max(0.5, *among), 1)

@@ -1,6 +1,4 @@
-"""The store's folders: STORE/<stage>/<key>/ holds a feature stage's shards, or one training's or evaluation's
-result.
-"""
+"""The store's folders: STORE/<stage>/<key>/ holds a feature stage's shards, or a training's or evaluation's result."""
 
 import logging
 import os

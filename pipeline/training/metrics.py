@@ -38,9 +38,7 @@ def interval(right: NDArray[np.bool_], videos: Sequence[str]) -> tuple[float, fl
 def score(
     questions: Sequence[Question], predictions: Mapping[str, Sequence[str | None]], card: Card, corpus: Corpus
 ) -> dict[str, Any]:
-    """One split's metrics. `predictions` has the model's answers under "", and under each way of removing its
-    inputs.
-    """
+    """One split's metrics. `predictions` has the model's answers under "", and under each way of hiding its inputs."""
     right = {name: np.array(list(map(is_right, questions, own))) for name, own in predictions.items()}
     full = right.pop("")
     known = np.array([card.target(question) is not None for question in questions])

@@ -56,9 +56,7 @@ class Predictor:
         without: Mapping[str, Sequence[Stream]] | None = None,
         progress: Progress | None = None,
     ) -> dict[str, list[Ranking]]:
-        """Each question's ranking: under "" with everything, and under each name of `without` with those streams
-        hidden.
-        """
+        """Each question's ranking: under "" with all streams, and under each name of `without` with those hidden."""
         nothing = torch.zeros(1, 1, dtype=torch.bool, device=self.compute.device)
         views: dict[str, Visible] = {"": {}} | {
             name: dict.fromkeys(own, nothing) for name, own in (without or {}).items()

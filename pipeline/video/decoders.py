@@ -33,12 +33,7 @@ class Decoders:
             return child(function, *arguments, timeout=self.timeout)
         except ChildDied as error:
             raise UnreadableVideo(f"the decoder {error} (its time limit is frames.timeout)") from error
-        except (
-            ValueError,
-            ArithmeticError,
-            LookupError,
-            MemoryError,
-        ) as error:  # a file so odd that a library trips on it
+        except (ValueError, ArithmeticError, LookupError, MemoryError) as error:  # a library tripped on an odd file
             raise UnreadableVideo(f"the decoder failed on it ({error!r})") from error
         finally:
             self._idle.put(child)

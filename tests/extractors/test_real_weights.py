@@ -58,8 +58,8 @@ def test_real_frames_in_both_precisions():
 
 
 def test_verify_passes_roles_and_fails_a_picture_with_no_horse(tmp_path):
-    livlr("inspect", public_data("videos/cockatoo.mp4"), "--frames", 1, "--save-frames", tmp_path)
+    livlr("inspect", public_data("ut-interaction/set1/0_1_4.avi"), "--frames", 1, "--save-frames", tmp_path)
     lines = livlr("models", "verify", "--preset", "lite", "--image", tmp_path / "000.png", status=1).splitlines()
     assert lines[0].startswith("ok      roles")
-    assert any(line.startswith("FAILED  appearance") and "cockatoo" in line for line in lines)
-    assert any(line.startswith("FAILED  objects") and "bird" in line for line in lines)
+    assert any(line.startswith("FAILED  appearance") for line in lines)
+    assert any(line.startswith("FAILED  objects") and "person" in line for line in lines)

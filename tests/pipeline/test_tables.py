@@ -51,6 +51,7 @@ SPELLINGS = {
     "backslashes.csv": CLEAN.replace("/", "\\"),
     "decomposed.csv": unicodedata.normalize("NFD", CLEAN),
     "spaces.csv": CLEAN.replace(",", ", ").replace("is it", "is\u00a0 it\u200b"),
+    "exponent.csv": CLEAN.replace("1.5", "1.5E+00"),
     "times.csv": CLEAN.replace("90", "1:30").replace("1.5", "00:00:01.500"),
     "list.json": json.dumps([dict(zip(HEADER, row, strict=True)) for row in ROWS])
     .replace('"true"', "true")
