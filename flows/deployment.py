@@ -49,10 +49,9 @@ def videoqa(
     watch_for_silence()
     device = [f"device={name}"] if (name := os.environ.get("LIVLR_DEVICE", "auto")) != "auto" else []
     settings = load_config(preset, _resolve("config", config) if config else None, device + (overrides or []), _resolve)
-    paths = {"data": data, "store": store or os.environ.get("LIVLR_STORE", DEFAULT_STORE), "out": out}
-    source, cache, folder = map(_resolve, paths, paths.values())
-    check_out(folder)
-    job = Job.open(source, settings, cache, trains=train, splits=train)
+    check_out(folder := _resolve("out", out))
+    cache = _resolve("store", store or os.environ.get("LIVLR_STORE") or DEFAULT_STORE)
+    job = Job.open(_resolve("data", data), settings, cache, trains=train, splits=train)
     with holding(folder) as held:
         return (train_and_evaluate if train else extract_features)(job, held, Progress()).model_dump()
 

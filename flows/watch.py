@@ -31,7 +31,9 @@ def watch_for_silence() -> None:
         expect={HEARTBEAT, *ENDINGS},
         within=SILENCE,
     )
-    crash = ChangeFlowRunState(state=StateType.CRASHED, message="It went silent. Run it again to go on.")
+    crash = ChangeFlowRunState(
+        name="Crashed", state=StateType.CRASHED, message="It went silent. Run it again.", force=False
+    )
     try:
         with get_client(sync_client=True) as client:
             if not client.read_automations_by_name(NAME):
