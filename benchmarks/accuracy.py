@@ -8,6 +8,7 @@ ordinary `livlr run` with the lite preset, and is cached in the store like any o
 
 import argparse
 import csv
+import logging
 import statistics
 import tempfile
 from pathlib import Path
@@ -22,16 +23,16 @@ from livlr.pipeline.report.summary import accuracy_in_words, comparisons, notes
 
 TEXT_ALONE = ["model.streams=sentence,role"]
 PAPERS_TEXT = [*TEXT_ALONE, "text.sentences=12", "text.choose=longest"]
-TUNED_PAPER = [*PAPERS_TEXT, "model.variant=paper", "model.dropout=0.2", "train.learning_rate=5e-4"]
+TUNED_PAPER = [*PAPERS_TEXT, "model.variant=paper", "model.dropout=0.2", "train.learning_rate=1e-3", "train.epochs=5"]
 ROWS = {
     "msvd": TEXT_ALONE,
-    "msvd-12": PAPERS_TEXT,
+    "msvd-12": [*PAPERS_TEXT, "train.epochs=2"],
     "msvd-paper": TUNED_PAPER,
     "msrvtt": [*TEXT_ALONE, "splits.train=test", "splits.test=val", "splits.val_share=0.08", "train.epochs=3"],
     "knowit-subtitles": [*TEXT_ALONE, "splits.train=val"],
     "knowit-knowledge": [*TEXT_ALONE, "splits.train=val", "text.source=context"],
 }
-FUSION = [*TUNED_PAPER, "model.width=64", "model.heads=4", "train.learning_rate=4e-3", "train.epochs=4"]
+FUSION = [*TUNED_PAPER, "model.width=64", "model.heads=4", "train.learning_rate=4e-3", "train.epochs=2"]
 
 
 def one_run(data: Path, store: Path, overrides: list[str]) -> dict:
@@ -46,6 +47,14 @@ def one_run(data: Path, store: Path, overrides: list[str]) -> dict:
         " ", "; ".join(f"{label} {value:.1%}" for label, value in comparisons(test).items()), *notes(test), flush=True
     )
     return summary.metrics
+
+
+def grouping(data: Path, store: Path, overrides: list[str]) -> None:
+    """Validation accuracy with the default grouping by video and with none, over three seeds."""
+    for per_video in ("auto", "1"):
+        own = [*ROWS["msvd-12"], f"train.questions_per_video={per_video}", *overrides]
+        found = [one_run(data, store, [*own, f"train.seed={seed}"])["val"]["accuracy"] for seed in range(3)]
+        print(f"questions_per_video={per_video}: val {statistics.mean(found):.1%} ± {statistics.stdev(found):.1%}")
 
 
 def ut_folds(data: Path, store: Path, overrides: list[str]) -> None:
@@ -70,14 +79,17 @@ def ut_folds(data: Path, store: Path, overrides: list[str]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("row", choices=[*ROWS, "msvd-fusion", "ut"])
+    parser.add_argument("row", choices=[*ROWS, "msvd-fusion", "msvd-grouping", "ut"])
     parser.add_argument("data", type=Path)
     parser.add_argument("--store", type=Path, default=DEFAULT_STORE)
     parser.add_argument("--set", action="append", default=[], dest="overrides")
     options = parser.parse_args()
+    logging.disable(logging.INFO)
     with prefect_api():
         if options.row == "ut":
             ut_folds(options.data, options.store, options.overrides)
+        elif options.row == "msvd-grouping":
+            grouping(options.data, options.store, options.overrides)
         elif options.row == "msvd-fusion":
             with tempfile.TemporaryDirectory() as out:
                 config = load_config("lite", None, FUSION + options.overrides)

@@ -39,13 +39,14 @@ def write_dataset(folder: Path, videos: int) -> None:
 
 def watch(name: str, arguments: list[object], variables: dict[str, str]) -> None:
     started, run = time.monotonic(), commands.spawn(*arguments, env=os.environ | variables)
-    process, memory, files = psutil.Process(run.pid), 0, 0
+    process, memory, files, busy = psutil.Process(run.pid), 0, 0, 0.0
     while run.poll() is None:
         with suppress(psutil.Error):
             memory, files = max(memory, process.memory_info().rss), max(files, process.num_fds())
+            busy = sum(process.cpu_times()[:4])
         time.sleep(0.1)
     commands.finish(run)
-    print(f"| {name} | {time.monotonic() - started:,.1f} | {memory / 1e9:.2f} GB | {files} |", flush=True)
+    print(f"| {name} | {time.monotonic() - started:,.1f} | {busy:,.1f} | {memory / 1e9:.2f} GB | {files} |", flush=True)
 
 
 def whole_runs(folder: Path, counts: list[int]) -> None:
@@ -54,13 +55,12 @@ def whole_runs(folder: Path, counts: list[int]) -> None:
         f"objects.weights={standins.detr(folder / 'detr')}",
     ]
     options = ["--preset", "lite", *commands.sets(*weights, *SMALL, "train.epochs=1", "train.batch_size=1024")]
-    print("| Run, on a server that is already up | Seconds | Peak memory | Most open files |\n|---|---|---|---|")
+    print("| Run | Seconds | CPU seconds | Peak memory | Most open files |", "|---" * 5 + "|", sep="\n")
     with prefect_api() as variables:
         for count in counts:
             write_dataset(own := folder / str(count), count)
             run = ["run", own, *options, "--store", own / "store", "--out", own / "out"]
             watch(f"{count:,} videos, {count * QUESTIONS:,} questions", run, variables)
-            print("| -", {name: stage["seconds"] for name, stage in commands.summary_of(own / "out")["stages"].items()})
             watch("The same, all cached", run, variables)
 
 

@@ -5,6 +5,7 @@ timed runs. docs/performance.md describes the rows. The ratios are also written 
 """
 
 import json
+import logging
 import os
 import platform
 import resource
@@ -80,12 +81,15 @@ def measure(name: str, side: str, folder: str, precision: str) -> dict[str, floa
 def measure_apart(name: str, side: str, folder: Path, precision: str) -> dict[str, float]:
     python = os.environ[DETECTRON2] if (name, side) == ("objects", "baseline") else sys.executable
     command = [python, __file__, "--measure", name, side, str(folder), precision]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode:
+        sys.exit(result.stderr)
+    return json.loads(result.stdout.splitlines()[-1])
 
 
 def compare(names: list[str], scratch: Path) -> dict[str, float]:
     precisions = list(dict.fromkeys([str(Compute.choose().dtype).removeprefix("torch."), "float32"]))
-    rates = {precision: matrix_rate("auto", precision) for precision in precisions}
+    rates = {precision: matrix_rate("auto", precision, tries=200) for precision in precisions}
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{platform.machine()} CPU"
     print(f"{device}, {torch.get_num_threads()} threads, torch {torch.__version__}. A matrix product runs at", end=" ")
     print(", ".join(f"{rate:,.0f} GFLOP/s in {precision}" for precision, rate in rates.items()), end=".\n\n")
@@ -120,6 +124,7 @@ def compare(names: list[str], scratch: Path) -> dict[str, float]:
 
 
 def main(names: list[str]) -> None:
+    logging.disable(logging.WARNING)
     if unknown := set(names) - {*ROWS, "commands"}:
         sys.exit(f"There is no row {unknown.pop()}. Choose from {', '.join(ROWS)} and commands.")
     with tempfile.TemporaryDirectory() as scratch:

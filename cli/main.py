@@ -1,6 +1,7 @@
 """The `livlr` command. Each command imports what it needs when it runs, so that --help is quick."""
 
 import errno
+import gc
 import logging
 import os
 import sys
@@ -36,6 +37,7 @@ app.add_typer(models.app, name="models")
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # by default the collector walks a large table's rows again and again as they are read
     logger = logging.getLogger("livlr")
     logger.handlers, logger.propagate = [MessageHandler()], False
     logger.setLevel(logging.INFO)

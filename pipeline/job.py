@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from livlr.extractors.errors import LivlrError
@@ -27,6 +27,7 @@ class Job:
     config: Config
     corpus: Corpus
     features: Features
+    _row_keys: dict[tuple[str, int], str] = field(default_factory=dict, init=False)
 
     @classmethod
     def open(cls, data: Path, config: Config, store: Path, *, trains: bool = True, splits: bool = True) -> "Job":
@@ -62,20 +63,26 @@ class Job:
         return [question for question in self.corpus.questions if question.split != "train" or question.answer is None]
 
     def train_key(self) -> str:
-        config, corpus = self.config, self.corpus
+        config = self.config
         settings = config.model_dump(
             mode="json", include={"precision", "model", "train"}, exclude={"train": {"processes"}}
         )
-        rows = [key_of_rows(self._rows(corpus.usable(split))) for split in ("train", "val")]
+        rows = [self._key_of_part(split) for split in ("train", "val")]
         return key_of(VERSIONS["train"], settings, {stage: self.features.keys[stage] for stage in config.stages}, rows)
 
     def evaluate_key(self, model: str) -> str:
         """`model` identifies the trained model."""
         questions, corpus = self.evaluated, self.corpus
         labels = key_of_rows((q.id, q.split or "", q.type or "", str(q.clip in corpus.failures)) for q in questions)
-        return key_of(
-            VERSIONS["evaluate"], model, key_of_rows(self._rows(questions)), labels, corpus.caveat, corpus.type_groups
-        )
+        rows = self._key_of_part("evaluated")
+        return key_of(VERSIONS["evaluate"], model, rows, labels, corpus.caveat, corpus.type_groups)
+
+    def _key_of_part(self, part: str) -> str:
+        """It takes seconds for a large table, so it is remembered until another video fails."""
+        if (state := (part, len(self.corpus.failures))) not in self._row_keys:
+            questions = self.evaluated if part == "evaluated" else self.corpus.usable(part)
+            self._row_keys[state] = key_of_rows(self._rows(questions))
+        return self._row_keys[state]
 
     def _rows(self, questions: Sequence[Question]) -> Iterator[tuple[str, ...]]:
         """All that the model reads of each question."""

@@ -44,7 +44,7 @@ def read_table(path: Path, required: Sequence[str], problems: list[str]) -> Rows
         for _, cells in islice(rows, HEADER_ROWS):
             header = [_column(cell) for cell in cells]
             if set(required) <= set(header):
-                return _under_header(path, header, rows, problems)
+                return _under_header(path, cells, rows, problems)
             nearest = max(nearest, header, key=lambda names: (len(set(required) & set(names)), len(names)))
     raise _missing_columns(path, required, nearest)
 
@@ -60,21 +60,23 @@ def _missing_columns(path: Path, required: Sequence[str], found: Iterable[str]) 
     return LivlrError(f"{path} has no column {missing}. Its columns seem to be: {', '.join(found[:12]) or 'none'}.")
 
 
-def _under_header(path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]], problems: list[str]) -> Rows:
+def _under_header(path: Path, titles: list[str], rows: Iterator[tuple[int, list[str]]], problems: list[str]) -> Rows:
+    header = [_column(title) for title in titles]
+    repeated = {name: tidy(title) for name, title in zip(header, titles, strict=True) if name}
     while not header[-1]:
         header.pop()
     has_twins = len(set(header)) < len(header)
     for number, cells in rows:
         named = [(name, text) for name, cell in zip(header, cells, strict=False) if name and (text := tidy(cell))]
         row = dict(named)
-        if any(cell.strip() for cell in cells[len(header) :]):
+        if "".join(cells[len(header) :]).strip():
             problems.append(
                 f"{path}, row {number}: it has more cells than the header. "
                 "Put quotes around text that holds the separator."
             )
         elif has_twins and (clash := next((name for name, text in named if row[name] != text), None)):
             problems.append(f'{path}, row {number}: the two columns named "{clash}" differ. Remove one.')
-        elif any(_column(text) != name for name, text in named):  # neither empty, nor the header again
+        elif row and row != repeated:
             yield number, row
 
 

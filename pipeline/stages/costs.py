@@ -40,8 +40,8 @@ def videos_per_shard(config: Config, stages: tuple[str, ...]) -> int:
 
 
 @cache
-def matrix_rate(device: str, precision: str) -> float:
-    """GFLOP/s of a matrix product: the best of three."""
+def matrix_rate(device: str, precision: str, tries: int = 3) -> float:
+    """GFLOP/s of a matrix product, at its best."""
     import torch
 
     from livlr.extractors.compute import Compute
@@ -49,7 +49,7 @@ def matrix_rate(device: str, precision: str) -> float:
     compute = Compute.choose(device, precision)
     size = 4096 if compute.on_gpu else 1024
     matrix, times = torch.ones(size, size, device=compute.device, dtype=compute.dtype), []
-    for _ in range(3):
+    for _ in range(tries):
         started = time.perf_counter()
         (matrix @ matrix)[0, 0].item()
         times.append(time.perf_counter() - started)

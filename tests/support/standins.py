@@ -130,5 +130,5 @@ def allennlp_archive(python, archive, bert_folder, *, named):
     import subprocess
 
     script = Path(__file__).with_name("build_allennlp_archive.py")
-    subprocess.run([python, "-I", script, archive, bert_folder, str(named)], check=True)
+    subprocess.run([python, "-I", "-W", "ignore", script, archive, bert_folder, str(named)], check=True)
     return archive
