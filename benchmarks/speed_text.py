@@ -19,6 +19,8 @@ from livlr.pipeline.stages.planning import plan_texts
 from livlr.pipeline.stages.weights import find_weights
 
 VIDEOS, SENTENCES = (600, 8000) if torch.cuda.is_available() else (12, 200)
+BERT = [f"tokens.weights={os.environ['LIVLR_TEST_BERT']}"] if "LIVLR_TEST_BERT" in os.environ else []
+"""For a machine that cannot download it."""
 
 
 def texts(folder: Path) -> None:
@@ -30,6 +32,10 @@ def texts(folder: Path) -> None:
     (folder / "texts.json").write_text(json.dumps(captions + questions))
 
 
+def _bert() -> Path:
+    return find_weights(load_config("default", None, BERT), ["tokens"]).paths["tokens.weights"]
+
+
 def _read(folder: Path) -> list[str]:
     return json.loads((folder / "texts.json").read_text())
 
@@ -37,7 +43,7 @@ def _read(folder: Path) -> list[str]:
 def transformers(folder: Path, precision: str) -> Work:
     from transformers import AutoModel, AutoTokenizer
 
-    bert, device = find_weights(load_config(), ["tokens"]).paths["tokens.weights"], Compute.choose().device
+    bert, device = _bert(), Compute.choose().device
     tokenizer, network = AutoTokenizer.from_pretrained(bert), AutoModel.from_pretrained(bert).to(device)
     strings, size = _read(folder), 32 if device.type == "cpu" else 256
 
@@ -52,7 +58,7 @@ def transformers(folder: Path, precision: str) -> Work:
 
 
 def tokens(folder: Path, precision: str) -> Work:
-    config = load_config("lite", None, ["model.streams=sentence", f"precision={precision}"])
+    config = load_config("lite", None, [*BERT, "model.streams=sentence", f"precision={precision}"])
     features, strings = Features.open(config, folder / "store"), _read(folder)
     extract = Extractor(features)
 
@@ -68,12 +74,11 @@ def tokens(folder: Path, precision: str) -> Work:
 
 def archive(folder: Path) -> None:
     texts(folder)
-    bert = find_weights(load_config(), ["tokens"]).paths["tokens.weights"]
-    standins.allennlp_archive(os.environ["LIVLR_TEST_ALLENNLP"], folder / "srl.tar.gz", bert, named=True)
+    standins.allennlp_archive(os.environ["LIVLR_TEST_ALLENNLP"], folder / "srl.tar.gz", _bert(), named=True)
 
 
 def _labelling(folder: Path, *overrides: str) -> tuple[Networks, list[Text]]:
-    config = load_config("default", None, overrides)
+    config = load_config("default", None, [*BERT, *overrides])
     sentences = list(dict.fromkeys(_read(folder)))[:SENTENCES]
     return Networks(config, find_weights(config, ["tokens", "roles"])), list(map(Text.of, sentences))
 

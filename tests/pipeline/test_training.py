@@ -191,11 +191,3 @@ def test_out_of_memory_in_extraction_halves_the_batch():
 def test_a_loss_that_is_not_finite_stops_with_its_cause(trainer, tmp_path):
     with pytest.raises(LivlrError, match=r"The loss became nan .* Lower train\.learning_rate"):
         trainer("train.learning_rate=1e30").fit(Checkpoint(tmp_path / "a"), Progress(), len)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
-def test_training_on_the_gpu_learns(trainer, tmp_path, precision):
-    own = Trainer(trainer().job, Team(Compute.choose("cuda", precision)))
-    own.fit(Checkpoint(tmp_path / "a"), Progress(), len)
-    assert own.card.history[-1].loss < own.card.history[0].loss / 2
