@@ -43,6 +43,8 @@ class Row(NamedTuple):
     ours: Side
     needs: tuple[str, ...] = ()
     """Environment variables."""
+    baseline_needs: str = ""
+    """One more, without which livlr is measured alone."""
     authors: float = 0.0
     """The rate of the authors' code. A baseline slower than that, in proportion to the machine, is replaced by it."""
 
@@ -55,7 +57,7 @@ ROWS = {
     "evaluate": Row("questions", training.prepare, training.evaluate_plainly, training.evaluate, authors=21),
     "appearance": Row("frames", vision.small_videos, vision.opencv_and_torchvision, vision.appearance),
     "appearance-1080p": Row("frames", vision.large_videos, vision.opencv_and_torchvision, vision.appearance),
-    "objects": Row("frames", vision.detector, vision.detectron2, vision.objects, (DETECTRON2,)),
+    "objects": Row("frames", vision.detector, vision.detectron2, vision.objects, baseline_needs=DETECTRON2),
     "tokens": Row("texts", text.texts, text.transformers, text.tokens, (DATA,)),
     "roles-allennlp": Row("sentences", text.archive, text.real_allennlp, text.native_allennlp, (DATA, ALLENNLP)),
     "roles-builtin": Row("sentences", text.archive, text.real_allennlp, text.builtin, (DATA, ALLENNLP)),
@@ -87,6 +89,16 @@ def measure_apart(name: str, side: str, folder: Path, precision: str) -> dict[st
     return json.loads(result.stdout.splitlines()[-1])
 
 
+def measure_baseline(name: str, folder: Path, gflops: float) -> tuple[float | None, str]:
+    """Its rate, and that in words."""
+    row = ROWS[name]
+    if row.baseline_needs and not os.environ.get(row.baseline_needs):
+        return None, f"needs {row.baseline_needs}"
+    measured = measure_apart(name, "baseline", folder, "float32")["rate"]
+    authors = 0 if torch.cuda.is_available() else row.authors * gflops / AUTHORS_GFLOPS
+    return (authors, f"{authors:,.5g} (the authors')") if authors > measured else (measured, f"{measured:,.5g}")
+
+
 def compare(names: list[str], scratch: Path) -> dict[str, float]:
     precisions = list(dict.fromkeys([str(Compute.choose().dtype).removeprefix("torch."), "float32"]))
     rates = {precision: matrix_rate("auto", precision, tries=200) for precision in precisions}
@@ -107,16 +119,16 @@ def compare(names: list[str], scratch: Path) -> dict[str, float]:
         if not (folder := scratch / row.prepare.__name__).exists():
             folder.mkdir()
             row.prepare(folder)
-        if (row.prepare, row.baseline) not in baselines:
-            baselines[row.prepare, row.baseline] = measure_apart(name, "baseline", folder, "float32")["rate"]
-        measured = baselines[row.prepare, row.baseline]
-        authors = 0 if torch.cuda.is_available() else row.authors * rates["float32"] / AUTHORS_GFLOPS
-        baseline, whose = (authors, " (the authors')") if authors > measured else (measured, "")
+        if (shared := (row.prepare, row.baseline)) not in baselines:
+            baselines[shared] = measure_baseline(name, folder, rates["float32"])
+        baseline, described = baselines[shared]
         for precision in precisions:
-            ours = measure_apart(name, "ours", folder, precision)
-            ratio = ratios[name if precision == precisions[0] else f"{name}-float32"] = ours["rate"] / baseline
+            ours, shown = measure_apart(name, "ours", folder, precision), ""
+            if baseline:
+                ratio = ratios[name if precision == precisions[0] else f"{name}-float32"] = ours["rate"] / baseline
+                shown = f"{ratio:.1f}x"
             print(
-                f"| {name} | {precision} | {baseline:,.4g}{whose} | {ours['rate']:,.4g} {row.unit}/s | {ratio:.1f}x "
+                f"| {name} | {precision} | {described} | {ours['rate']:,.5g} {row.unit}/s | {shown} "
                 f"| {ours['peak']:.1f} GB | {ours['gflops'] / rates[precision]:.0%} |",
                 flush=True,
             )

@@ -13,10 +13,9 @@ from livlr.pipeline.training.sampling import training_batches
 from livlr.pipeline.training.team import Team
 from livlr.pipeline.training.trainer import Trainer
 
-SCALE = 16 if torch.cuda.is_available() else 1
-VIDEOS = 320 * SCALE
-PLAIN_BATCH = 256 if torch.cuda.is_available() else 32
-"""A CPU is slower with more, which also takes many gigabytes."""
+VIDEOS, STEPS, EVALUATED_VIDEOS = (1024, 64, 512) if torch.cuda.is_available() else (320, 2, 20)
+PLAIN_BATCH, PLAIN_STEPS = (256, 4) if torch.cuda.is_available() else (32, 1)
+"""A CPU is slower with a larger batch, which also takes many gigabytes."""
 
 
 def prepare(folder: Path) -> None:
@@ -29,7 +28,7 @@ def _trainer(folder: Path, precision: str, *overrides: str) -> Trainer:
 
 def _one_for_each_video(trainer: Trainer) -> list[list]:
     questions = list({question.clip: question for question in trainer.training}.values())
-    return [questions[start : start + PLAIN_BATCH] for start in range(0, PLAIN_BATCH * SCALE, PLAIN_BATCH)]
+    return [questions[start : start + PLAIN_BATCH] for start in range(0, PLAIN_BATCH * PLAIN_STEPS, PLAIN_BATCH)]
 
 
 def train_plainly(folder: Path, precision: str) -> Work:
@@ -47,7 +46,7 @@ def train_plainly(folder: Path, precision: str) -> Work:
 def _train(trainer: Trainer) -> Work:
     schedule = trainer.schedule
     epoch = training_batches(trainer.training, schedule.batch_size, schedule.questions_per_video, random.Random(0))
-    batches = [[trainer.training[index] for index in batch] for batch in epoch[: 2 * SCALE**2]]
+    batches = [[trainer.training[index] for index in batch] for batch in epoch[:STEPS]]
     trainer.keep_features()
 
     def work() -> int:
@@ -81,4 +80,4 @@ def evaluate_plainly(folder: Path, precision: str) -> Work:
 def evaluate(folder: Path, precision: str) -> Work:
     trainer = _trainer(folder, precision)
     predictor = Predictor(trainer.model, trainer.card, trainer.collate, trainer.compute)
-    return lambda: len(predictor.rank(trainer.training[: 24 * 20 * SCALE**2])[""])
+    return lambda: len(predictor.rank(trainer.training[: 24 * EVALUATED_VIDEOS])[""])
