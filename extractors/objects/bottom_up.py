@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -28,6 +28,17 @@ class Regions:
     features: Tensor  # [proposals, 2048]
     logits: Tensor  # [proposals, classes + 1], with the background last
     boxes: Tensor  # [proposals, 4], refined for the best class that is not the background
+
+
+class Labelled(NamedTuple):
+    """The same proposals, each with its best class and attribute."""
+
+    features: Tensor
+    boxes: Tensor
+    scores: Tensor
+    classes: Tensor
+    attribute_scores: Tensor
+    attributes: Tensor | None
 
 
 class Engine(Protocol):
@@ -79,34 +90,38 @@ class BottomUp:
         found = []
         for batch in on_device(images, self.batch_size, self.engine.compute):
             pixels = preprocess(batch, self.short_side, self.long_side)
-            found += [self._finish(regions, pixels.shape[2:], batch.shape[2:]) for regions in self.engine(pixels)]
+            # A GPU is given the work of the whole batch before anything waits for it.
+            labelled = [self._label(regions) for regions in self.engine(pixels)]
+            found += [self._best(own, pixels.shape[2:], batch.shape[2:]) for own in labelled]
         return found
 
-    def _finish(self, regions: Regions, resized: torch.Size, original: torch.Size) -> Detections:
+    def _label(self, regions: Regions) -> Labelled:
         _require(self.classes, regions.logits.shape[1] - 1, "objects.class_names")
         scores, classes = regions.logits.softmax(1)[:, :-1].max(1)
-        boxes = clip_boxes_to_image(regions.boxes, resized)
-        kept = select(boxes, scores, self.count, self.nms)
-        attributes, attribute_scores = self._attributes(regions.features[kept], regions.logits[kept])
-        scale = boxes.new_tensor([original[1] / resized[1], original[0] / resized[0]] * 2)
-        return Detections(
-            features=regions.features[kept].cpu().numpy(),
-            boxes=(boxes[kept] * scale).cpu().numpy(),
-            classes=[self.classes[index] for index in classes[kept].tolist()],
-            scores=scores[kept].cpu().numpy(),
-            attributes=attributes,
-            attribute_scores=attribute_scores.cpu().numpy(),
-        )
-
-    def _attributes(self, features: Tensor, logits: Tensor) -> tuple[list[str], Tensor]:
         if (layers := self.engine.predictor) is None:
-            return [""] * len(features), torch.zeros(len(features))
+            return Labelled(regions.features, regions.boxes, scores, classes, torch.zeros_like(scores), None)
         # The class that conditions the attribute may be the background. "No attribute" goes before the softmax.
-        hidden = layers.fc_attr(torch.cat([features, layers.cls_embedding(logits.argmax(1))], 1)).relu()
+        hidden = layers.fc_attr(torch.cat([regions.features, layers.cls_embedding(regions.logits.argmax(1))], 1)).relu()
         probabilities = layers.attr_score(hidden)[:, :-1].softmax(1)
         _require(self.attributes, probabilities.shape[1], "objects.attribute_names")
-        scores, best = probabilities.max(1)
-        return [self.attributes[index] for index in best.tolist()], scores
+        return Labelled(regions.features, regions.boxes, scores, classes, *probabilities.max(1))
+
+    def _best(self, own: Labelled, resized: torch.Size, original: torch.Size) -> Detections:
+        boxes, scores = clip_boxes_to_image(own.boxes.cpu(), resized), own.scores.cpu()
+        kept = select(boxes, scores, self.count, self.nms)
+        scale = torch.tensor([original[1] / resized[1], original[0] / resized[0]] * 2)
+
+        def names(indices: Tensor, among: list[str]) -> list[str]:
+            return [among[index] for index in indices.cpu()[kept].tolist()]
+
+        return Detections(
+            features=own.features[kept].cpu().numpy(),
+            boxes=(boxes[kept] * scale).numpy(),
+            classes=names(own.classes, self.classes),
+            scores=scores[kept].numpy(),
+            attributes=[""] * len(kept) if own.attributes is None else names(own.attributes, self.attributes),
+            attribute_scores=own.attribute_scores.cpu()[kept].numpy(),
+        )
 
 
 def _require(names: list[str], expected: int, setting: str) -> None:

@@ -6,9 +6,11 @@ and give wrong answers. Each such place has a comment here and a test.
 
 import math
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torchvision.ops import clip_boxes_to_image, nms, roi_pool
 
 from livlr.extractors.compute import Compute
@@ -27,6 +29,15 @@ class Convolution(nn.Conv2d):
         super().__init__(inputs, outputs, size, stride, padding=size // 2, bias=False)
         self.norm = nn.BatchNorm2d(outputs)
 
+    def rectified(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        """ReLU(convolution + shortcut). cuDNN does that in one pass over memory."""
+        if not x.is_cuda:
+            return (self(x) if shortcut is None else self(x).add_(shortcut)).relu_()
+        rest: tuple[Any, ...] = (self.bias, self.stride, self.padding, self.dilation, self.groups)
+        if shortcut is None:
+            return torch.cudnn_convolution_relu(x, self.weight, *rest)
+        return torch.cudnn_convolution_add_relu(x, self.weight, shortcut, 1, *rest)
+
 
 class Bottleneck(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
@@ -37,7 +48,7 @@ class Bottleneck(nn.Module):
         self.conv3 = Convolution(outputs // 4, outputs, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.conv3(self.conv2(self.conv1(x).relu_()).relu_()).add_(self.shortcut(x)).relu_()
+        return self.conv3.rectified(self.conv2.rectified(self.conv1.rectified(x)), self.shortcut(x))
 
 
 def _stage(blocks: int, inputs: int, outputs: int, stride: int) -> nn.Sequential:
@@ -85,16 +96,30 @@ class ProposalGenerator(nn.Module):
         )
 
     def forward(self, maps: Tensor, size: tuple[int, int], count: int) -> list[Tensor]:
-        hidden = self.rpn_head["conv"](maps).relu_().float()
-        all_logits = self.rpn_head["objectness_logits"](hidden).permute(0, 2, 3, 1).flatten(1)
-        all_deltas = self.rpn_head["anchor_deltas"](hidden).permute(0, 2, 3, 1).reshape(len(maps), -1, 4)
-        anchors, proposals = self.anchor_generator(*maps.shape[2:]), []
-        for logits, deltas in zip(all_logits, all_deltas, strict=True):
-            scores, best = logits.topk(min(CANDIDATES, len(logits)))
-            boxes = clip_boxes_to_image(move_boxes(anchors[best], deltas[best]), size)
-            real = (boxes[:, 2:] > boxes[:, :2]).all(1)
-            proposals.append(boxes[real][nms(boxes[real], scores[real], PROPOSAL_NMS)[:count]])
-        return proposals
+        hidden = self.rpn_head["conv"](maps).relu_().float().permute(0, 2, 3, 1)
+        # As matrix products, because a GPU's float32 convolutions keep only ten bits of their inputs.
+        logits, deltas = (
+            functional.linear(hidden, layer.weight.flatten(1), layer.bias).flatten(1)
+            for layer in (self.rpn_head["objectness_logits"], self.rpn_head["anchor_deltas"])
+        )
+        moved = move_boxes(self.anchor_generator(*maps.shape[2:]), deltas.unflatten(1, (-1, 4)))
+        scores, best = logits.topk(min(CANDIDATES, logits.shape[1]))
+        boxes = clip_boxes_to_image(moved.take_along_dim(best[..., None], 1), size)
+        real = (boxes[..., 2:] > boxes[..., :2]).all(-1)
+        counts = real.sum(1).tolist()
+        frames = zip(boxes[real].split(counts), scores[real].split(counts), strict=True)
+        return [best_survivors(*frame, count) for frame in frames]
+
+
+def best_survivors(boxes: Tensor, scores: Tensor, count: int) -> Tensor:
+    """The first `count` boxes that NMS keeps, of boxes that are sorted best first.
+
+    No box suppresses a better one, so the worse ones are looked at only if the better ones do not suffice.
+    """
+    looked_at = 4 * count
+    while len(kept := nms(boxes[:looked_at], scores[:looked_at], PROPOSAL_NMS)) < count and looked_at < len(boxes):
+        looked_at *= 3
+    return boxes[kept[:count]]
 
 
 class BoxPredictor(nn.Module):
@@ -130,10 +155,10 @@ class RoiHeads(nn.Module):
 
 
 def move_boxes(boxes: Tensor, deltas: Tensor) -> Tensor:
-    size = boxes[:, 2:] - boxes[:, :2]
-    centre = deltas[:, :2] * size + (boxes[:, :2] + 0.5 * size)
-    size = deltas[:, 2:].clamp(max=math.log(1000 / 16)).exp() * size
-    return torch.cat([centre - 0.5 * size, centre + 0.5 * size], 1)
+    size = boxes[..., 2:] - boxes[..., :2]
+    centre = deltas[..., :2] * size + (boxes[..., :2] + 0.5 * size)
+    size = deltas[..., 2:].clamp(max=math.log(1000 / 16)).exp() * size
+    return torch.cat([centre - 0.5 * size, centre + 0.5 * size], -1)
 
 
 class FasterRcnn(nn.Module):
@@ -147,6 +172,7 @@ class NativeEngine:
         self.compute, self.proposals = compute, proposals
         self.batch_size = 8 if compute.on_gpu else 1
         self.chunk = 600 if compute.on_gpu else 16
+        self.delta_units = torch.tensor([10, 10, 5, 5], device=compute.device)
         with torch.device("meta"):
             network = self.network = FasterRcnn()
         load_strictly(network, read_state(weights), weights)
@@ -175,5 +201,5 @@ class NativeEngine:
                 torch.einsum("rcd,rd->rc", layer.weight.view(CLASSES, 4, -1)[best], features)
                 + layer.bias.view(CLASSES, 4)[best]
             )
-            regions.append(Regions(features, logits, move_boxes(proposals, deltas / deltas.new_tensor([10, 10, 5, 5]))))
+            regions.append(Regions(features, logits, move_boxes(proposals, deltas / self.delta_units)))
         return regions

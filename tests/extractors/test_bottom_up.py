@@ -7,15 +7,18 @@ import numpy as np
 import pytest
 import standins
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from media import public_data
 from torch.nn import functional
 from torch.testing import assert_close
+from torchvision.ops import nms
 
 from livlr.extractors.compute import Compute
 from livlr.extractors.errors import LivlrError
 from livlr.extractors.images import fitted_size
 from livlr.extractors.objects.bottom_up import BottomUp, Regions, preprocess, read_names, select
-from livlr.extractors.objects.network import NativeEngine
+from livlr.extractors.objects.network import PROPOSAL_NMS, NativeEngine, best_survivors
 from livlr.extractors.pretrained import read_state
 
 CPU = Compute.choose("cpu", "float32")
@@ -110,8 +113,8 @@ def test_the_background_is_last_for_classes_and_attributes(weights):
     layers.cls_embedding.register_forward_pre_hook(lambda _, inputs: conditioned_on.append(inputs[0].item()))
     logits = torch.full((1, 1601), -30.0)
     logits[0, [0, 1600]] = torch.tensor([1.0, 3.0]).log()
-    size = torch.Size([10, 10])
-    found = detector(engine)._finish(Regions(torch.rand(1, 2048), logits, torch.tensor([[0.0, 0, 5, 5]])), size, size)
+    own, size = detector(engine), torch.Size([10, 10])
+    found = own._best(own._label(Regions(torch.rand(1, 2048), logits, torch.tensor([[0.0, 0, 5, 5]]))), size, size)
     assert found.phrases == ["attribute7 class0"]
     assert (found.scores[0], found.attribute_scores[0]) == pytest.approx((0.25, 0.5), abs=1e-4)
     assert conditioned_on == [1600]
@@ -121,6 +124,13 @@ def test_selection_loosens_until_enough_survive_and_may_give_fewer():
     boxes = torch.tensor([[0.0, 0, 10, 10], [0, 0, 10, 4.5], [0, 0, 10, 9.5], [20, 20, 30, 30]])
     scores = torch.tensor([0.9, 0.8, 0.7, 0.1])
     assert [select(boxes, scores, count, 0.3).tolist() for count in (2, 3, 4)] == [[0, 3], [0, 1, 3], [0, 1, 3]]
+
+
+@given(seed=st.integers(0, 1000), count=st.integers(1, 30), spread=st.sampled_from([2, 8, 100]))
+def test_proposals_are_those_of_an_nms_over_all_the_boxes(seed, count, spread):
+    corners = spread * torch.rand(400, 2, generator=torch.Generator().manual_seed(seed))
+    boxes, scores = torch.cat([corners, corners + 10], 1), torch.linspace(1, 0, 400)
+    assert torch.equal(best_survivors(boxes, scores, count), boxes[nms(boxes, scores, PROPOSAL_NMS)[:count]])
 
 
 def test_batches_and_chunks_change_nothing(weights, engine):
