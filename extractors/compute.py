@@ -1,5 +1,6 @@
 """Where networks run, and in which floating-point type."""
 
+import warnings
 from dataclasses import dataclass
 
 import torch
@@ -23,6 +24,8 @@ class Compute:
                 f'device is "{device}", but torch sees {torch.cuda.device_count()} GPUs. '
                 "Check the driver with nvidia-smi, or use --set device=cpu."
             )
+        if chosen.type == "cuda":
+            _suit_cudnn()
         return cls(chosen, _fastest_dtype(chosen) if precision == "auto" else getattr(torch, precision))
 
     @property
@@ -34,6 +37,13 @@ class Compute:
 
     def __str__(self) -> str:
         return f"{self.device} {str(self.dtype).removeprefix('torch.')}"
+
+
+def _suit_cudnn() -> None:
+    # cuDNN's attention makes a plan for each new shape, and nearly every batch of texts has a new shape.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    # torch asks for `flatten_parameters`, which does nothing in bfloat16. The copy that it would save is small.
+    warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
 
 
 def _fastest_dtype(device: torch.device) -> torch.dtype:

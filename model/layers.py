@@ -90,8 +90,9 @@ class BiLstm(nn.Module):
         last = texts.mask.sum(1, keepdim=True) - 1
         steps = torch.arange(texts.index.shape[1], device=tokens.device)
         directions = (self.forwards, texts.index), (self.backwards, texts.index.gather(1, (last - steps).clamp(min=0)))
-        states, start = [], 0
-        for _, run in groupby(texts.lengths, int.bit_length):  # runs of texts that are within twice each other's length
+        # Texts run together if they are within twice each other's length. On a GPU, padding costs less than a call.
+        states, start, shortest = [], 0, 32 if tokens.is_cuda else 1
+        for _, run in groupby(texts.lengths, lambda length: max(length, shortest).bit_length()):
             lengths = list(run)
             rows = slice(start, start := start + len(lengths))
             outputs = torch.cat([lstm(take(tokens, index[rows, : max(lengths)]))[0] for lstm, index in directions], -1)

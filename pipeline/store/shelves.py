@@ -89,11 +89,6 @@ class Shelf:
                     shard.read_into(descriptor, row, name, out[start:end])
         return out, lengths
 
-    def stack(self, keys: Sequence[str], name: str) -> NDArray[Any]:
-        """The arrays of items that all have one shape, along a new first axis."""
-        rows, lengths = self.gather(keys, name)
-        return rows.reshape(len(keys), lengths[0], *rows.shape[1:])
-
 
 def set_aside(path: Path) -> None:
     """Take a damaged shard off its shelf, so that its items count as missing. `store prune` deletes it."""

@@ -1,35 +1,46 @@
-"""Visual features that stay on the GPU from epoch to epoch. They are nearly all of a batch's bytes."""
+"""Features that stay on the GPU from epoch to epoch, so that a batch is put together without reading a file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from livlr.pipeline.store.shelves import Shelf
+from livlr.pipeline.training.ragged import ranges
 
-CLIPS_AT_ONCE = 64
+BYTES_AT_ONCE = 1 << 28
 
 
 class Resident:
-    def __init__(self, shelf: Shelf, keys: Sequence[str], device: torch.device) -> None:
-        self.rows = {key: row for row, key in enumerate(keys)}
-        shape = shelf.read(keys[0], "features").shape
-        self.table = torch.empty(len(keys), *shape, dtype=torch.float16, device=device)
-        for start in range(0, len(keys), CLIPS_AT_ONCE):
-            rows = slice(start, start + CLIPS_AT_ONCE)
-            self.table[rows] = torch.from_numpy(shelf.stack(keys[rows], "features"))
+    """One array of each of some items of a shelf."""
 
-    def stack(self, keys: Sequence[str]) -> Tensor:
-        rows = torch.tensor([self.rows[key] for key in keys])
-        return self.table.index_select(0, rows.to(self.table.device, non_blocking=True))
+    def __init__(self, shelf: Shelf, keys: Sequence[str], name: str, device: torch.device) -> None:
+        self.places = {key: place for place, key in enumerate(keys)}
+        self.lengths = np.array([shelf.length(key, name) for key in keys])
+        self.starts = self.lengths.cumsum() - self.lengths
+        first = torch.from_numpy(shelf.read(keys[0], name))
+        self.table = torch.empty(self.lengths.sum(), *first.shape[1:], dtype=first.dtype, device=device)
+        step = max(1, len(keys) * BYTES_AT_ONCE // self.table.nbytes)
+        for start in range(0, len(keys), step):
+            rows, _ = shelf.gather(keys[start : start + step], name)
+            self.table[self.starts[start] :][: len(rows)] = torch.from_numpy(rows)
+
+    def gather(self, keys: Sequence[str]) -> tuple[Tensor, list[int]]:
+        """As `Shelf.gather`."""
+        places = [self.places[key] for key in keys]
+        lengths = self.lengths[places]
+        rows = torch.from_numpy(ranges(self.starts[places], lengths))
+        return self.table.index_select(0, rows.to(self.table.device, non_blocking=True)), lengths.tolist()
 
 
 def keep_what_fits(
-    shelves: dict[str, Shelf], keys: Sequence[str], device: torch.device, room: float
-) -> dict[str, Resident]:
-    """By stage, those of the shelves whose features for these clips fit in `room` bytes."""
+    wanted: Mapping[tuple[str, str], tuple[Shelf, Sequence[str]]], device: torch.device, room: float
+) -> dict[tuple[str, str], Resident]:
+    """Of the arrays that are wanted, by stage and name, the first that fit in `room` bytes."""
     kept = {}
-    for stage, shelf in shelves.items():
-        if (size := len(keys) * shelf.read(keys[0], "features").nbytes) <= room:
-            kept[stage], room = Resident(shelf, keys, device), room - size
+    for (stage, name), (shelf, keys) in wanted.items():
+        size = sum(shelf.length(key, name) for key in keys) * shelf.shard_of(keys[0]).fields[name].row_bytes
+        if size <= room:
+            kept[stage, name], room = Resident(shelf, keys, name, device), room - size
     return kept

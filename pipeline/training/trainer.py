@@ -20,14 +20,12 @@ from livlr.pipeline.datasets.records import Question
 from livlr.pipeline.job import Job
 from livlr.pipeline.progress import Progress
 from livlr.pipeline.stages.items import word_id
-from livlr.pipeline.stages.planning import VISUAL_STAGES
 from livlr.pipeline.store.files import write_text
 from livlr.pipeline.training.batches import Collator
 from livlr.pipeline.training.card import CARD, WEIGHTS, Card, Epoch, answer_statistics
 from livlr.pipeline.training.checkpoint import Checkpoint
 from livlr.pipeline.training.loading import load_batches
 from livlr.pipeline.training.prediction import Predictor
-from livlr.pipeline.training.resident import keep_what_fits
 from livlr.pipeline.training.sampling import share, training_batches
 from livlr.pipeline.training.schedule import Schedule
 from livlr.pipeline.training.team import Team
@@ -81,14 +79,11 @@ class Trainer:
         last_words = [[0, *filter(None, map(word_id, Text.of(answer).words))][-1] for answer in self.card.answers]
         self.model.prepare(videos, texts, torch.tensor(last_words))
 
-    def keep_features(self, room: float | None = None) -> None:
-        """Hold the visual features on the device, as far as `room` bytes allow. A CPU has the page cache for that."""
-        if room is None:
-            room = RESIDENT_SHARE * torch.cuda.mem_get_info(self.compute.device)[0] if self.compute.on_gpu else 0
-        job = self.job
-        shelves = {stage: job.features.shelf(stage) for stage in VISUAL_STAGES if stage in job.config.stages}
-        keys = sorted({job.corpus.keys.get(question.clip, "") for question in self.training + self.validation})
-        self.collate.resident = keep_what_fits(shelves, keys, self.compute.device, room)
+    def keep_features(self) -> None:
+        """Hold what fits on a GPU. A CPU has the page cache for that."""
+        if self.compute.on_gpu:
+            room = RESIDENT_SHARE * torch.cuda.mem_get_info(self.compute.device)[0]
+            self.collate.keep(self.training + self.validation, self.compute.device, room)
 
     def fit(
         self, checkpoint: Checkpoint, progress: Progress, on_epoch: Callable[[list[Epoch]], None]

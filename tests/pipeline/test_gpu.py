@@ -95,10 +95,11 @@ def test_a_model_learns_on_the_gpu_and_the_cpu_gives_its_answers(job, kind, prec
 
 @KINDS
 @VARIANTS
-def test_gradients_are_the_cpus(job, kind, variant):
+def test_gradients_are_the_cpus(job, kind, variant, monkeypatch):
+    monkeypatch.setattr("livlr.model.comparing.HEAD_WITHHELD", 0)  # each device draws its own random numbers
     gpu, cpu = (trainer(job(*EXACT, f"model.variant={variant}", f"device={own}", kind=kind)) for own in ("cuda", "cpu"))
     gpu.keep_features()
-    assert gpu.collate.resident["objects"].table.is_cuda
+    assert gpu.collate.resident["objects", "features"].table.is_cuda
     assert_close(gradients(gpu, gpu.training[:12]), gradients(cpu, cpu.training[:12]), atol=1e-4, rtol=1e-3)
 
 

@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -115,14 +116,13 @@ def test_a_questions_own_text_reaches_no_other(trainer):
 def test_features_that_fit_stay_on_the_device_and_give_the_same_batches(trainer, monkeypatch):
     own = trainer()
     batch = own.validation[::-1] + own.training[:5]
-    expected, _ = own.collate(batch)
-    own.keep_features(18 * expected.appearance[0].nbytes)
-    assert list(own.collate.resident) == ["appearance"]
-    own.keep_features(1e9)
-    monkeypatch.delattr(own.job.features.shelf("appearance"), "_index")
-    videos, _ = own.collate(batch)
-    assert list(own.collate.resident) == ["appearance", "objects"]
-    assert_close((videos.appearance, videos.objects.features), (expected.appearance, expected.objects.features))
+    expected, questions, cpu = own.collate(batch), own.training + own.validation, torch.device("cpu")
+    own.collate.keep(questions, cpu, 18 * expected[0].appearance[0].nbytes)
+    assert list(own.collate.resident) == [("appearance", "features")]
+    monkeypatch.setattr("livlr.pipeline.training.resident.BYTES_AT_ONCE", 50_000)
+    own.collate.keep(questions, cpu, 1e9)
+    monkeypatch.delattr("os.preadv")
+    assert_close(list(map(asdict, own.collate(batch))), list(map(asdict, expected)), atol=0, rtol=0)
 
 
 class Stop(Exception):
