@@ -1,5 +1,6 @@
 """Generated inputs for the benchmarks. The stand-in checkpoints and the small dataset are those of the tests."""
 
+import os
 import random
 import sys
 from collections.abc import Callable
@@ -19,9 +20,11 @@ import commands
 import media
 import standins
 
-__all__ = ["Work", "commands", "media", "msrvtt_job", "standins", "write_msrvtt_shapes"]
+__all__ = ["BERT", "Work", "commands", "media", "msrvtt_job", "standins", "write_msrvtt_shapes"]
 Work = Callable[[], int]
 """What a benchmark times. It returns how many items it did."""
+BERT = [f"tokens.weights={os.environ['LIVLR_TEST_BERT']}"] if "LIVLR_TEST_BERT" in os.environ else []
+"""For a machine that cannot download it."""
 WORDS = [f"w{number}" for number in range(3000)]
 PHRASES = 2000
 
@@ -29,7 +32,7 @@ PHRASES = 2000
 def msrvtt_job(folder: Path, *overrides: str) -> Job:
     """A job on what `write_msrvtt_shapes` wrote. No network is loaded, so any file serves as weights."""
     weights = needed_checkpoints(load_config("paper-msrvtt"), ["appearance", "objects", "roles"])
-    settings = ["extract.shard_videos=64", *(f"{setting}={folder / 'placeholder'}" for setting in weights)]
+    settings = [*BERT, "extract.shard_videos=64", *(f"{setting}={folder / 'placeholder'}" for setting in weights)]
     job = Job.open(folder, load_config("paper-msrvtt", None, settings), folder / "store")
     return Job(job.data, load_config("paper-msrvtt", None, [*settings, *overrides]), job.corpus, job.features)
 

@@ -6,6 +6,7 @@ timed runs. docs/performance.md describes the rows. The ratios are also written 
 
 import json
 import logging
+import math
 import os
 import platform
 import resource
@@ -64,9 +65,14 @@ ROWS = {
 }
 
 
+def convolution_flops(inputs: torch.Size, weight: torch.Size, *_: object, out_shape: torch.Size) -> int:
+    return 2 * math.prod(out_shape) * math.prod(weight[1:])
+
+
 def measure(name: str, side: str, folder: str, precision: str) -> dict[str, float]:
     work = getattr(ROWS[name], side)(Path(folder), precision)
-    with FlopCounterMode(display=False) as counter:
+    fused = (torch.ops.aten.cudnn_convolution_relu, torch.ops.aten.cudnn_convolution_add_relu)
+    with FlopCounterMode(display=False, custom_mapping=dict.fromkeys(fused, convolution_flops)) as counter:
         items = work()
     times: list[float] = []
     while sum(times) < TIMED_SECONDS:

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import torch
-from generated import Work, media, standins
+from generated import BERT, Work, media, standins
 
 from livlr.extractors.compute import Compute
 from livlr.extractors.words import Text
@@ -19,8 +19,6 @@ from livlr.pipeline.stages.planning import plan_texts
 from livlr.pipeline.stages.weights import find_weights
 
 VIDEOS, SENTENCES = (600, 8000) if torch.cuda.is_available() else (12, 200)
-BERT = [f"tokens.weights={os.environ['LIVLR_TEST_BERT']}"] if "LIVLR_TEST_BERT" in os.environ else []
-"""For a machine that cannot download it."""
 
 
 def texts(folder: Path) -> None:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import torch
 import torchvision
-from generated import Work, media, standins
+from generated import BERT, Work, media, standins
 from torchvision.transforms import v2
 
 from livlr.extractors.compute import Compute
@@ -77,7 +77,8 @@ def opencv_and_torchvision(folder: Path, precision: str) -> Work:
 
 def appearance(folder: Path, precision: str) -> Work:
     settings = [f"frames.count={FRAMES}", "model.streams=image", f"appearance.weights={folder / 'resnet101.pth'}"]
-    features = Features.open(load_config("default", None, [*settings, f"precision={precision}"]), folder / "store")
+    config = load_config("default", None, [*BERT, *settings, f"precision={precision}"])
+    features = Features.open(config, folder / "store")
     extract = Extractor(features)
 
     def work() -> int:
