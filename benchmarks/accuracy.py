@@ -23,7 +23,8 @@ from livlr.pipeline.report.summary import accuracy_in_words, comparisons, notes
 
 TEXT_ALONE = ["model.streams=sentence,role"]
 PAPERS_TEXT = [*TEXT_ALONE, "text.sentences=12", "text.choose=longest"]
-TUNED_PAPER = [*PAPERS_TEXT, "model.variant=paper", "model.dropout=0.2", "train.learning_rate=1e-3", "train.epochs=5"]
+NARROW_PAPER = [*PAPERS_TEXT, "model.variant=paper", "model.width=128", "model.heads=8"]
+TUNED_PAPER = [*NARROW_PAPER, "model.dropout=0.1", "train.learning_rate=1e-3", "train.epochs=8"]
 ROWS = {
     "msvd": TEXT_ALONE,
     "msvd-12": [*PAPERS_TEXT, "train.epochs=2"],
@@ -32,7 +33,7 @@ ROWS = {
     "knowit-subtitles": [*TEXT_ALONE, "splits.train=val"],
     "knowit-knowledge": [*TEXT_ALONE, "splits.train=val", "text.source=context"],
 }
-FUSION = [*TUNED_PAPER, "model.width=64", "model.heads=4", "train.learning_rate=4e-3", "train.epochs=2"]
+FUSION = [*TUNED_PAPER, "train.epochs=5"]
 
 
 def one_run(data: Path, store: Path, overrides: list[str]) -> dict:
