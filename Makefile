@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 FOLDERS := model extractors pipeline flows cli
 SOURCES := $(shell find $(FOLDERS) -type f -not -name '*.pyc')
@@ -49,8 +49,8 @@ docs: .venv/installed
 pins: .venv/installed
 	$(BIN)/pip freeze --exclude-editable | grep -viE '^(nvidia-|cuda-|triton)' > pins.txt
 
-.venv/installed: pyproject.toml pins.txt
-	$(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml pins.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install -q -c pins.txt -e ".[dev,ray]"
 	touch $@
 

@@ -3,9 +3,9 @@
 
 FROM python:3.10.16-slim-bookworm AS python310
 
-FROM mambaorg/micromamba:2.0.5 AS micromamba
+FROM mambaorg/micromamba:2.9.0 AS micromamba
 
-FROM python:3.11.11-slim-bookworm AS base
+FROM python:3.14.8-slim-bookworm AS base
 RUN useradd --uid 1000 --create-home livlr \
     && install --directory --owner livlr --group livlr /opt/env /opt/allennlp /store /runs /weights
 ENV PATH=/opt/env/bin:$PATH \

@@ -9,7 +9,7 @@ prefix=$(realpath -m "$2")
 
 case $1 in
 worker)
-    python3 -m venv "$prefix"
+    "python$(cat "$source/.python-version")" -m venv "$prefix"
     cp "$source/pins.txt" "$prefix/pins.txt"
     ;;
 detectron2)

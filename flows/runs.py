@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from prefect import flow
 
@@ -21,11 +20,10 @@ from livlr.pipeline.report.summary import Summary
 from livlr.pipeline.store.files import read_json
 from livlr.pipeline.training.card import Card
 
-T = TypeVar("T")
 FLOW_NAME = "videoqa"
 
 
-def as_flow(work: Callable[[], T], name: str = FLOW_NAME) -> T:
+def as_flow[T](work: Callable[[], T], name: str = FLOW_NAME) -> T:
     """Run `work` as a flow, here and now.
 
     Its inputs have been checked already, so a mistake never waits for a server.

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
@@ -30,7 +30,6 @@ from livlr.pipeline.store.shards import DamagedShard
 from livlr.pipeline.store.shelves import set_aside
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 
 @task(cache_policy=NO_CACHE, persist_result=False)
@@ -82,7 +81,7 @@ class Stages:
                 self._workers.close()
                 self._workers = None
 
-    def mending(self, work: Callable[[], T]) -> T:
+    def mending[T](self, work: Callable[[], T]) -> T:
         """Extract, then do `work`. If either meets a damaged shard, compute that shard's items again and go on."""
         while True:
             try:

@@ -98,10 +98,8 @@ class ProposalGenerator(nn.Module):
     def forward(self, maps: Tensor, size: tuple[int, int], count: int) -> list[Tensor]:
         hidden = self.rpn_head["conv"](maps).relu_().float().permute(0, 2, 3, 1)
         # As matrix products, because a GPU's float32 convolutions keep only ten bits of their inputs.
-        logits, deltas = (
-            functional.linear(hidden, layer.weight.flatten(1), layer.bias).flatten(1)
-            for layer in (self.rpn_head["objectness_logits"], self.rpn_head["anchor_deltas"])
-        )
+        layers: list[Any] = [self.rpn_head["objectness_logits"], self.rpn_head["anchor_deltas"]]
+        logits, deltas = (functional.linear(hidden, own.weight.flatten(1), own.bias).flatten(1) for own in layers)
         moved = move_boxes(self.anchor_generator(*maps.shape[2:]), deltas.unflatten(1, (-1, 4)))
         scores, best = logits.topk(min(CANDIDATES, logits.shape[1]))
         boxes = clip_boxes_to_image(moved.take_along_dim(best[..., None], 1), size)

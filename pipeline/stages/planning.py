@@ -4,7 +4,6 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from livlr.extractors.errors import LivlrError
 from livlr.pipeline.datasets.records import Question
@@ -13,14 +12,13 @@ from livlr.pipeline.stages.features import Features
 from livlr.pipeline.store.keys import key_of, text_key
 from livlr.pipeline.video.clips import Clip
 
-T = TypeVar("T")
 VISUAL_STAGES = ("appearance", "objects")
 SHARD_CHARACTERS = 150_000
 """About 4,000 captions, and 60 MB of token features."""
 
 
 @dataclass(frozen=True)
-class Work(Generic[T]):
+class Work[T]:
     """Clips or texts, by key, that all lack the same stages. It becomes one shard in each."""
 
     stages: tuple[str, ...]
@@ -32,7 +30,7 @@ class Work(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Plan(Generic[T]):
+class Plan[T]:
     cached: Counter[tuple[str, str]]
     """How many of the needed items each (stage, shard) holds."""
     work: list[Work[T]]
@@ -71,7 +69,7 @@ def plan_texts(features: Features, questions: Sequence[Question], phrases: Itera
     return Plan(cached, work, characters * item_bytes(features.config, "tokens"))
 
 
-def _sort_out(
+def _sort_out[T](
     features: Features, needed: Iterable[tuple[str, T, tuple[str, ...]]]
 ) -> tuple[Counter[tuple[str, str]], dict[tuple[str, ...], list[tuple[str, T]]]]:
     shelves = {stage: features.shelf(stage) for stage in features.keys}

@@ -17,7 +17,7 @@ def ranges(starts: Integers, lengths: Integers) -> Integers:
 
 def pad(values: Integers, lengths: Integers) -> tuple[Tensor, Tensor]:
     """The rows as a matrix of at least one column, and its mask."""
-    mask = np.arange(max(1, lengths.max())) < lengths[:, None]
+    mask = np.arange(lengths.max(initial=1)) < lengths[:, None]
     padded = np.zeros(mask.shape, np.int64)
     padded[mask] = values
     return torch.from_numpy(padded), torch.from_numpy(mask)

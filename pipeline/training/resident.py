@@ -20,7 +20,7 @@ class Resident:
         self.lengths = np.array([shelf.length(key, name) for key in keys])
         self.starts = self.lengths.cumsum() - self.lengths
         first = torch.from_numpy(shelf.read(keys[0], name))
-        self.table = torch.empty(self.lengths.sum(), *first.shape[1:], dtype=first.dtype, device=device)
+        self.table = torch.empty(int(self.lengths.sum()), *first.shape[1:], dtype=first.dtype, device=device)
         step = max(1, len(keys) * BYTES_AT_ONCE // self.table.nbytes)
         for start in range(0, len(keys), step):
             rows, _ = shelf.gather(keys[start : start + step], name)

@@ -2,12 +2,10 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 from livlr.pipeline.datasets.records import Question
 from livlr.pipeline.video.clips import Clip
 
-T = TypeVar("T")
 EVALUATION_QUESTIONS, EVALUATION_VIDEOS = 128, 32
 
 
@@ -55,6 +53,6 @@ def evaluation_batches(questions: Sequence[Question]) -> list[list[int]]:
     return batches
 
 
-def share(batch: list[T], part: int, parts: int) -> list[T]:
+def share[T](batch: list[T], part: int, parts: int) -> list[T]:
     """One of `parts` consecutive shares of a batch. It may be empty."""
     return batch[len(batch) * part // parts : len(batch) * (part + 1) // parts]

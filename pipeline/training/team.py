@@ -8,14 +8,11 @@ stalling the rest.
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from livlr.extractors.compute import Compute
-
-T = TypeVar("T")
 
 
 class Team:
@@ -29,7 +26,7 @@ class Team:
     def total(self, tensor: Tensor) -> Tensor:
         return tensor
 
-    def gather(self, values: list[T]) -> list[T]:
+    def gather[T](self, values: list[T]) -> list[T]:
         return values
 
     def sum_gradients(self, parameters: Sequence[nn.Parameter]) -> None:
@@ -57,7 +54,7 @@ class DistributedTeam(Team):
 
         return reduce(tensor, "sum")
 
-    def gather(self, values: list[T]) -> list[T]:
+    def gather[T](self, values: list[T]) -> list[T]:
         from accelerate.utils import gather_object
 
         return gather_object(values)

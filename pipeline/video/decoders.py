@@ -7,13 +7,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import LifoQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from livlr.extractors.child import Child, ChildDied, serve
 from livlr.pipeline.video.clips import UnreadableVideo
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Decoders:
@@ -27,7 +24,7 @@ class Decoders:
         for child in self._children:
             self._idle.put(child)
 
-    def call(self, function: Callable[..., R], *arguments: Any) -> R:
+    def call[R](self, function: Callable[..., R], *arguments: Any) -> R:
         child = self._idle.get()
         try:
             return child(function, *arguments, timeout=self.timeout)
@@ -38,7 +35,7 @@ class Decoders:
         finally:
             self._idle.put(child)
 
-    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R | UnreadableVideo]:
+    def map[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R | UnreadableVideo]:
         """Results in order. Only one item a worker is read ahead, so that few clips are ever in memory."""
         pending: deque[Future[R | UnreadableVideo]] = deque()
         abandoned = threading.Event()
