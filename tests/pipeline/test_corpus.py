@@ -122,6 +122,13 @@ def test_subtitles_lose_their_markup_and_are_cut_to_the_range(tmp_path, name, co
     assert found == [tuple(text for text, _, _ in CUES), ("Tom & 2 < 3",), (), ("mine alone", "Tom & 2 < 3")]
 
 
+@pytest.mark.parametrize("words", [2, 3, 4])
+def test_the_times_of_single_words_are_not_taken_for_a_cue(tmp_path, words):
+    line = "go" + "".join(f"<00:00:0{second}.000><c> on</c>" for second in range(2, words + 1))
+    (tmp_path / "a.vtt").write_text(f"WEBVTT\n\n00:00:01.000 --> 00:00:06.000 align:start\n \n{line}\n")
+    assert read_cues(tmp_path / "a.vtt") == [("go" + " on" * (words - 1), 1, 6)]
+
+
 def test_a_text_track_inside_the_file_is_read(tmp_path):
     (tmp_path / "source.srt").write_bytes(SRT.encode())
     sources = [
