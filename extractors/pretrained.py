@@ -1,6 +1,5 @@
 """Reading files of weights, without running any code that they hold."""
 
-import pickle
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from livlr.extractors.errors import LivlrError
+from livlr.extractors.old_torch import read_old_state
 
 
 def read_state(path: Path, stream: IO[bytes] | None = None) -> dict[str, Tensor]:
@@ -17,8 +17,11 @@ def read_state(path: Path, stream: IO[bytes] | None = None) -> dict[str, Tensor]
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
-        return dict(torch.load(stream or path, map_location="cpu", weights_only=True))
-    except (pickle.UnpicklingError, safetensors.SafetensorError, RuntimeError, EOFError, OSError, LookupError) as error:
+        with stream or path.open("rb") as file:
+            is_zip = file.read(2) == b"PK"
+            file.seek(0)
+            return dict(torch.load(file, map_location="cpu", weights_only=True) if is_zip else read_old_state(file))
+    except Exception as error:  # a damaged pickle can raise nearly anything
         raise LivlrError(
             f"{path} is not a plain file of tensors: it is cut short, or of another kind ({type(error).__name__}). "
             "`livlr models list` says which file is expected."

@@ -1,3 +1,4 @@
+import os
 import pickle
 
 import numpy as np
@@ -51,6 +52,26 @@ def test_a_pickle_is_never_run(tmp_path):
     (tmp_path / "weights.pth").write_bytes(pickle.dumps(Payload(), 2))
     with pytest.raises(LivlrError, match="not a plain file of tensors"):
         read_state(tmp_path / "weights.pth")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_file_from_before_torch_1_6_is_read_and_runs_no_code_either(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    path, shared = tmp_path / "old.pth", torch.rand(4, 6)
+    state = torch.nn.BatchNorm2d(3).state_dict()
+    state |= {"whole": shared, "part": shared[1:, ::2].T, "half": shared.half(), "none": torch.empty(0)}
+    torch.save(state, path, _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(read_state(path), state, atol=0, rtol=0)
+
+    whole = path.read_bytes()
+    torch.save(state | {"code": Payload()}, path, _use_new_zipfile_serialization=False)
+    for content in (path.read_bytes(), *(whole[:length] for length in range(0, len(whole), 7))):
+        path.write_bytes(content)
+        with pytest.raises(LivlrError, match="not a plain file of tensors"):
+            read_state(path)
     assert not (tmp_path / "ran").exists()
 
 
