@@ -1,5 +1,7 @@
 """Computing one shard's worth of work. One Extractor serves a process, and keeps its networks from shard to shard."""
 
+import ctypes
+import platform
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -47,6 +49,7 @@ class Extractor:
     def __init__(self, features: Features) -> None:
         self.features = features
         self.decoders = Decoders(features.config.frames.timeout, features.config.extract.decoders)
+        self._frame_shape: tuple[int, ...] = ()
 
     @cached_property
     def networks(self) -> "Networks":
@@ -97,6 +100,7 @@ class Extractor:
             if isinstance(sample, UnreadableVideo):
                 outcome.failures[key] = str(sample)
             else:
+                self._make_room(sample.images.shape[1:])
                 if "appearance" in results:
                     with outcome.timing("appearance"):
                         pooled = within_memory(self.networks.appearance, sample.images)
@@ -108,6 +112,12 @@ class Extractor:
                             found, sample, config.objects.count, str(clip.path)
                         )
             progress.advance("videos")
+
+    def _make_room(self, frame_shape: tuple[int, ...]) -> None:
+        """Each new size of frame leaves cached kernels strewn over the heap, and glibc then keeps what lies between."""
+        if frame_shape != self._frame_shape and platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
+        self._frame_shape = frame_shape
 
     def _unchanged(self, clip: Clip, key: str) -> bool:
         digest = video_digests([clip])[clip]
