@@ -14,7 +14,10 @@ from livlr.pipeline.store.keys import remembered
 from livlr.pipeline.video.decoders import Decoders
 
 SUFFIXES = (".srt", ".vtt", ".txt")
-_MARKUP = re.compile(r"</?(?:[biusvc]|font|span|lang|ruby|rt)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}", re.IGNORECASE)
+_WORD_TIME = r"<[\d:.]+>"
+_MARKUP = re.compile(
+    r"</?(?:[biusvc]|font|span|lang|ruby|rt)(?:[ .][^<>]*)?>|\{\\[^{}]*\}|" + _WORD_TIME, re.IGNORECASE
+)
 
 
 def plain_text(marked_up: str) -> str:
@@ -30,8 +33,8 @@ def read_cues(path: Path) -> list[Cue]:
         return [Cue(line) for line in map(tidy, text.splitlines()) if line]
     if kind == "vtt":  # pysubs2 would take comments, styles and the names of cues for text
         text = "\n\n".join(match[0] for match in re.finditer(r"^.*-->.*(?:\n.+)*", text, re.MULTILINE))
-    # The markup goes first, or a line with the times of two words in it would begin a new cue.
-    events = pysubs2.SSAFile.from_string(_MARKUP.sub("", text), kind, keep_unknown_html_tags=True).events
+    # pysubs2 would take a line with the times of two words in it for the start of a cue.
+    events = pysubs2.SSAFile.from_string(re.sub(_WORD_TIME, "", text), kind, keep_unknown_html_tags=True).events
     if text.strip() and not events:
         raise LivlrError(
             f"{path} has no cue with times, such as 00:00:01,000 --> 00:00:02,000. If it is plain text, name it .txt."

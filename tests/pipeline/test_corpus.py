@@ -129,6 +129,13 @@ def test_the_times_of_single_words_are_not_taken_for_a_cue(tmp_path, words):
     assert read_cues(tmp_path / "a.vtt") == [("go" + " on" * (words - 1), 1, 6)]
 
 
+def test_a_bracket_that_is_never_closed_costs_no_cue(tmp_path):
+    (tmp_path / "a.srt").write_text(
+        "1\n00:00:01,000 --> 00:00:02,000\na <b here\n\n2\n00:00:03,000 --> 00:00:04,000\nyes\n"
+    )
+    assert read_cues(tmp_path / "a.srt") == [("a <b here", 1, 2), ("yes", 3, 4)]
+
+
 def test_a_text_track_inside_the_file_is_read(tmp_path):
     (tmp_path / "source.srt").write_bytes(SRT.encode())
     sources = [
