@@ -50,8 +50,10 @@ def test_a_pickle_is_never_run(tmp_path):
             return (tmp_path / "ran").touch, ()
 
     (tmp_path / "weights.pth").write_bytes(pickle.dumps(Payload(), 2))
-    with pytest.raises(LivlrError, match="not a plain file of tensors"):
-        read_state(tmp_path / "weights.pth")
+    torch.save({"code": Payload()}, tmp_path / "zipped.pth")
+    for name in ("weights.pth", "zipped.pth"):
+        with pytest.raises(LivlrError, match="not a plain file of tensors"):
+            read_state(tmp_path / name)
     assert not (tmp_path / "ran").exists()
 
 
